@@ -35,7 +35,7 @@ class RandomWeights:
         self._dtype, self._quantization = dtype, quantization
 
     def outputs(self, name: str) -> int:
-        return 8192 if name.startswith("depformer") else 16384
+        return 16384 if name.startswith("transformer") else 8192
 
     def tensor(self, name: str, *shape: int) -> mx.array:
         if math.prod(shape) == shape[-1]:

@@ -17,7 +17,7 @@ Settings = dict[str, Any]
 """A config in Kyutai's form."""
 
 FORMAT_VERSION = 1
-"""Of the keys that `hibiki convert` adds."""
+"""Of the keys that this program adds to a config."""
 
 SONIQO_FILES = {
     "moshi_name": ["temporal.safetensors", "depformer.safetensors", "embeddings.safetensors"],
@@ -75,6 +75,7 @@ def model_config(settings: Settings) -> ModelConfig:
         rope_base=float(settings["max_period"]),
         rope_adjacent_pairs=rope == "rope",
         has_codebook_norms=is_zero,
+        has_parallel_head=bool(settings.get("parallel_head")),
         embedding_rank=settings.get("depformer_low_rank_embeddings"),
         conditioner=_conditioner(settings),
         sampling=_sampling(settings.get("lm_gen_config") or {}, is_zero),

@@ -102,10 +102,10 @@ class Batch:
     def _step(
         self, feed: np.ndarray, positions: np.ndarray, temperatures: np.ndarray, draws: np.ndarray
     ) -> None:
-        self._hidden, self._cache = self._advance(
+        fed, self._hidden, self._cache = self._advance(
             mx.array(feed), self._sampled, mx.array(positions), self._cache
         )
-        self._sampled = self._sample(self._hidden, mx.array(temperatures), mx.array(draws))
+        self._sampled = self._sample(self._hidden, fed, mx.array(temperatures), mx.array(draws))
 
     def _launch(self) -> None:
         mx.async_eval(self._hidden, self._cache)
@@ -113,14 +113,16 @@ class Batch:
 
     def _advance_temporal(
         self, feed: mx.array, sampled: mx.array, positions: mx.array, cache: KVCache
-    ) -> tuple[mx.array, KVCache]:
+    ) -> tuple[mx.array, mx.array, KVCache]:
         sampled = mx.pad(sampled, [(0, 0), (0, self._model.config.source_codebooks)])
-        tokens = mx.where(feed == LAST_SAMPLED, sampled, feed)
-        return self._model.temporal(tokens, positions, cache)
+        fed = mx.where(feed == LAST_SAMPLED, sampled, feed)
+        return fed, *self._model.temporal(fed, positions, cache)
 
-    def _sample_tokens(self, hidden: mx.array, temperatures: mx.array, draws: mx.array) -> mx.array:
+    def _sample_tokens(
+        self, hidden: mx.array, fed: mx.array, temperatures: mx.array, draws: mx.array
+    ) -> mx.array:
         sampler = Sampler(self._model.config.sampling, temperatures, draws)
-        tokens = self._model.generate(hidden, sampler)
+        tokens = self._model.generate(hidden, fed, sampler)
         # The final norm spreads a NaN over the whole row, so one column tells.
         return mx.where(mx.isnan(hidden[:, :1]), NOT_FINITE, tokens.astype(mx.int32))
 
@@ -156,7 +158,8 @@ class Batch:
 
 
 def _moved(cache: mx.array, sources: mx.array, length: int) -> mx.array:
-    kept = cache[sources, :, :length]
-    if kept.shape[2] == length:
-        return mx.contiguous(kept)
-    return mx.pad(kept, [(0, 0), (0, 0), (0, length - kept.shape[2]), (0, 0)])
+    # A gather costs by the element, whatever its size, so it moves eight bytes as one.
+    kept = cache.view(mx.uint64)[sources, :, :length]
+    if kept.shape[2] < length:
+        kept = mx.pad(kept, [(0, 0), (0, 0), (0, length - kept.shape[2]), (0, 0)])
+    return mx.contiguous(kept).view(cache.dtype)

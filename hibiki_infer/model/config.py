@@ -49,6 +49,8 @@ class ModelConfig:
     rope_base: float
     rope_adjacent_pairs: bool
     has_codebook_norms: bool
+    # In place of the depformer, whose sizes it has.
+    has_parallel_head: bool = False
     embedding_rank: int | None = None
     conditioner: Conditioner | None = None
     sampling: SamplingDefaults = SamplingDefaults()

@@ -1,6 +1,5 @@
 """The depformer: within one step, each target codebook in turn, given those before it."""
 
-from collections.abc import Callable
 from functools import cache, partial
 
 import mlx.core as mx
@@ -8,11 +7,8 @@ import numpy as np
 
 from hibiki_infer.model.config import ModelConfig, StackConfig
 from hibiki_infer.model.layer import stack
+from hibiki_infer.model.sampler import Choose
 from hibiki_infer.model.weights import DenseLinear, Weights
-
-Choose = Callable[[int, mx.array], mx.array]
-"""From a stream's index and its logits `[rows, vocabulary]` to its tokens `[rows]`."""
-
 
 # MLX's attention kernels start a group of threads for each head, however few its keys.
 # From this many rows, that costs more than giving them all of a row's heads as one.
@@ -98,7 +94,9 @@ class Depformer:
             attention.in_proj = attention.in_proj.with_outputs_reordered(pair)
         self.codebooks = [Codebook(weights, config, i) for i in range(config.target_codebooks)]
 
-    def __call__(self, hidden: mx.array, text_token: mx.array, choose: Choose) -> list[mx.array]:
+    def __call__(
+        self, hidden: mx.array, text_token: mx.array, previous: mx.array, choose: Choose
+    ) -> mx.array:
         projected = [projection(hidden) for projection in self.projections]
         attentions = [StepAttention(self.config.depformer) for _ in self.layers]
         tokens = [text_token]
@@ -107,4 +105,4 @@ class Depformer:
             for layer, attention in zip(self.layers, attentions, strict=True):
                 x = layer(x, attention, weight_set)
             tokens.append(choose(len(tokens), codebook.logits(x)))
-        return tokens[1:]
+        return mx.stack(tokens[1:])

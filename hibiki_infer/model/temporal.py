@@ -77,7 +77,7 @@ class TemporalTransformer:
         def attend(old_keys: mx.array, old_values: mx.array, qkv: mx.array) -> mx.array:
             heads = qkv.reshape(rows, -1, 1, sizes.head_dim)
             queries_and_key, value = mx.split(heads, [sizes.heads + sizes.kv_heads], axis=1)
-            rotated = self._rotate(queries_and_key, positions)
+            rotated = self.rotate(queries_and_key, positions)
             queries, key = mx.split(rotated, [sizes.heads], axis=1)
             keys = mx.put_along_axis(old_keys, slots, key, axis=2)
             values = mx.put_along_axis(old_values, slots, value, axis=2)
@@ -94,7 +94,7 @@ class TemporalTransformer:
             x = layer(x, partial(attend, keys, values))
         return self.out_norm(x), next_cache
 
-    def _rotate(self, heads: mx.array, positions: mx.array) -> mx.array:
+    def rotate(self, heads: mx.array, positions: mx.array | int) -> mx.array:
         return mx.fast.rope(
             heads,
             heads.shape[-1],

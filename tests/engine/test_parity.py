@@ -59,7 +59,7 @@ def forced_logits(language_model, expected, rows=1, steps=None):
     for step in range(steps or len(text)):
         tokens = mx.array(np.tile(row.feed[step], (rows, 1)))
         hidden, cache = language_model.temporal(tokens, mx.full(rows, step), cache)
-        language_model.generate(hidden, choose)
+        language_model.generate(hidden, tokens, choose)
     return np.concatenate(logits).reshape(step + 1, -1)
 
 
