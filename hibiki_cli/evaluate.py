@@ -11,6 +11,7 @@ from typing import Annotated
 import typer
 
 from hibiki_cli.errors import UsageError
+from hibiki_cli.model_checks import require_scoring
 from hibiki_cli.options import BaseOption, MaxRowsOption, ModelOption, QuantizationOption
 
 Threshold = Annotated[float | None, typer.Option(rich_help_panel="Thresholds: exit 1 past any")]
@@ -66,12 +67,8 @@ def evaluate(
     from hibiki_infer.evaluation.pairs import read_pairs
     from hibiki_infer.evaluation.silence import silence_gate
 
-    try:
-        from hibiki_infer.evaluation.scores import score
-    except ModuleNotFoundError as error:
-        raise UsageError(
-            f"Scoring needs {error.name}: install with pip install '.[eval]'"
-        ) from error
+    require_scoring()
+    from hibiki_infer.evaluation.scores import score
 
     pairs = read_pairs(pairs_file)
     folder = output or Path(time.strftime("eval-%Y%m%d-%H%M%S"))

@@ -17,6 +17,7 @@ from hibiki_cli.serve import serve
 from hibiki_cli.service import service
 from hibiki_cli.status import status
 from hibiki_cli.submit import submit
+from hibiki_cli.train import distill, finetune
 from hibiki_cli.translate import translate
 from hibiki_cli.worker import worker
 from hibiki_infer.errors import HibikiError
@@ -28,6 +29,8 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 for command in (translate, serve, api, worker, submit, status, doctor, bench, convert):
     app.command()(command)
 app.command("eval")(evaluate)
+app.command()(finetune)
+app.command()(distill)
 app.add_typer(service, name="service")
 
 

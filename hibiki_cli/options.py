@@ -1,8 +1,12 @@
 """Options that several commands share."""
 
+import re
 from typing import Annotated, Literal
 
 import typer
+
+from hibiki_cli.errors import UsageError
+from hibiki_infer.languages import primary_language
 
 ModelOption = Annotated[
     str | None,
@@ -34,3 +38,16 @@ MaxRowsOption = Annotated[
         help="The most pieces to translate at once, memory allowing. See `hibiki bench`.",
     ),
 ]
+LanguagesOption = Annotated[
+    str | None,
+    typer.Option("--languages", help="The source languages, such as 'vi,fr', if not the model's."),
+]
+
+
+def language_codes(languages: str | None) -> tuple[str, ...] | None:
+    if not languages:
+        return None
+    codes = tuple(dict.fromkeys(map(primary_language, languages.replace(",", " ").split())))
+    if not all(re.fullmatch("[a-z]{2,3}", code) for code in codes):
+        raise UsageError(f"--languages takes codes such as it,pt, not {languages!r}")
+    return codes

@@ -60,7 +60,7 @@ def plan(
     inputs: list[Path], output: str | None, tokens: Path | None, subtitles: Path | None
 ) -> list[Item]:
     """Refuses any plan that would write over a recording, or write one file twice."""
-    sources = dict(pair for path in inputs for pair in _recordings(path))
+    sources = dict(pair for path in inputs for pair in recordings_in(path))
     if not sources:
         raise UsageError(f"There are no recordings in {', '.join(map(str, inputs))}.")
     several = len(inputs) > 1 or inputs[0].is_dir()
@@ -85,7 +85,7 @@ def plan(
     return items
 
 
-def _recordings(path: Path) -> Iterator[tuple[Path, Path]]:
+def recordings_in(path: Path) -> Iterator[tuple[Path, Path]]:
     """Each recording, with its path below the folder that it was found in."""
     if not path.is_dir():
         yield path, Path(path.name)

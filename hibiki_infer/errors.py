@@ -16,9 +16,13 @@ class ModelTooLarge(ModelError):
 
 
 class DatasetError(HibikiError):
-    """A file of recordings and their texts has bad rows."""
+    """A set of recordings to score or train on has bad rows or files."""
 
     code = "invalid_dataset"
+
+
+class TrainingError(HibikiError):
+    code = "training_failed"
 
 
 class EngineError(HibikiError):

@@ -26,6 +26,12 @@ class Tokenizer:
     def __len__(self) -> int:
         return len(self._pieces)
 
+    def spell(self, word: str) -> list[int]:
+        tokens: list[int] = self._pieces.encode(word)
+        if min(tokens, default=PADDING + 1) <= PADDING:
+            raise ValueError(f"the model's tokenizer cannot spell {word!r}")
+        return tokens
+
     def words(self, text_tokens: Tokens | Sequence[int]) -> list[Word]:
         """The last word of an unfinished stream can still grow, in text and in time."""
         tokens = np.asarray(text_tokens)

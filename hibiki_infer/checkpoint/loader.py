@@ -80,7 +80,7 @@ def build_language_model(
     tensors: Tensors, config: ModelConfig, quantization: Quantization | None = None
 ) -> tuple[LanguageModel, str]:
     """The model and the name of its precision. Every tensor is checked; none is read yet."""
-    dtype = mx.float32 if backend.device() == "cpu" else half_precision(tensors)
+    dtype = working_precision(half_precision(tensors))
     weights = StoredWeights(tensors, layouts.detect(tensors, config), dtype, quantization)
     language_model = LanguageModel(weights, config)
     weights.refuse_unused()
@@ -90,6 +90,10 @@ def build_language_model(
 
 def half_precision(tensors: Tensors) -> mx.Dtype:
     return mx.float16 if any(t.dtype == mx.float16 for t in tensors.values()) else mx.bfloat16
+
+
+def working_precision(half: mx.Dtype) -> mx.Dtype:
+    return mx.float32 if backend.device() == "cpu" else half
 
 
 def materialize(module: object) -> None:

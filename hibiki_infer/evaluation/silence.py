@@ -1,13 +1,12 @@
 """The silence gate: a healthy model answers silence with silence, and a broken one with noise."""
 
 from dataclasses import dataclass
-from queue import SimpleQueue
 
 import numpy as np
 
 from hibiki_infer.attempts import Engine
-from hibiki_infer.engine.messages import Block, Request, Sampling
-from hibiki_infer.errors import EngineError
+from hibiki_infer.engine.messages import Sampling
+from hibiki_infer.engine.pending import Pending
 from hibiki_infer.frames import SAMPLE_RATE
 
 SECONDS = 4
@@ -31,12 +30,7 @@ class SilenceGate:
 
 def silence_gate(engine: Engine) -> SilenceGate:
     """Straight on the engine, because a `Translator` never lets silence reach the model."""
-    messages: SimpleQueue[Block | EngineError] = SimpleQueue()
-    engine.submit(Request(np.zeros(SECONDS * SAMPLE_RATE, np.float32), Sampling(), messages.put))
-    blocks: list[Block] = []
-    while not (blocks and blocks[-1].ending):
-        if isinstance(message := messages.get(), EngineError):
-            raise message
-        blocks.append(message)
+    silence = np.zeros(SECONDS * SAMPLE_RATE, np.float32)
+    blocks = Pending(engine.submit, silence, Sampling()).blocks()
     audio = np.concatenate([block.audio for block in blocks])
     return SilenceGate(float(np.sqrt(np.square(audio).mean())), float(np.abs(audio).max()))

@@ -1,0 +1,85 @@
+"""Turns recordings into Mimi's codes, and keeps them, so that each is encoded once."""
+
+import hashlib
+import json
+from collections.abc import Iterable
+from pathlib import Path
+
+import mlx.core as mx
+import numpy as np
+
+from hibiki_infer.codec.mimi import Encoder
+from hibiki_infer.engine.row import LEAD_IN_FRAMES
+from hibiki_infer.files import replacing
+from hibiki_infer.frames import FRAME_SAMPLES, Samples, Tokens, frames_in
+from hibiki_infer.model.config import ModelConfig
+
+BLOCK_FRAMES = 125
+SETTLING_FRAMES = 25
+
+
+class Coder:
+    def __init__(self, encoder: Encoder, config: ModelConfig) -> None:
+        """The encoder must give enough codebooks for both the source and the target."""
+        self._encoder, self._config = encoder, config
+        nothing = np.zeros(0, np.float32)
+        quiet, self._settled = self._encode(nothing, SETTLING_FRAMES, encoder.fresh_state(), 0)
+        self._lead_in = quiet[:LEAD_IN_FRAMES]
+        self.silence: Tokens = quiet[-1, : config.target_codebooks]
+
+    def source(self, samples: Samples, frames: int) -> Tokens:
+        """What the engine feeds: the lead-in, the speech, the end marker, and then silence."""
+        codes, _ = self._encode(samples, frames - LEAD_IN_FRAMES, self._encoder.fresh_state(), 0)
+        codes[frames_in(len(samples)) :][:1] = self._config.audio_vocabulary
+        return np.concatenate([self._lead_in, codes])[:, : self._config.source_codebooks]
+
+    def target(self, samples: Samples) -> Tokens:
+        """As it would be encoded after a silence, so that any delay can go before it."""
+        codes, _ = self._encode(samples, frames_in(len(samples)), self._settled, SETTLING_FRAMES)
+        return codes[:, : self._config.target_codebooks]
+
+    def _encode(
+        self, samples: Samples, frames: int, state: mx.array, frames_done: int
+    ) -> tuple[Tokens, mx.array]:
+        padded = np.pad(samples, (0, frames * FRAME_SAMPLES - len(samples)))
+        blocks = []
+        for start in range(0, frames, BLOCK_FRAMES):
+            block = mx.array(padded[start * FRAME_SAMPLES : (start + BLOCK_FRAMES) * FRAME_SAMPLES])
+            codes, state = self._encoder(block[None], state, mx.array([frames_done + start]))
+            mx.eval(codes, state)
+            blocks.append(np.array(codes[0]))
+        return np.concatenate(blocks), state
+
+
+class CodeCache:
+    """Keys are made of what the files hold, not of their names, so an edited file is seen."""
+
+    def __init__(self, folder: Path, *shared_key: object) -> None:
+        self._folder, self._shared_key = folder, shared_key
+        folder.mkdir(parents=True, exist_ok=True)
+
+    def get(self, key: object) -> dict[str, np.ndarray] | None:
+        if not self._path(key).exists():
+            return None
+        with np.load(self._path(key)) as arrays:
+            return dict(arrays)
+
+    def put(self, key: object, **arrays: np.ndarray) -> dict[str, np.ndarray]:
+        with replacing(self._path(key), durably=True) as file:
+            np.savez(file, allow_pickle=False, **arrays)
+        return arrays
+
+    def _path(self, key: object) -> Path:
+        return self._folder / f"{digest([self._shared_key, key])}.npz"
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def digest_files(paths: Iterable[Path]) -> str:
+    def of(path: Path) -> str:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+
+    return digest([of(path) for path in paths])
