@@ -92,9 +92,9 @@ def random_parameters(dtype):
 
 
 def time_training(parameters, loss):
-    """Each size runs twice on one batch, so the loss should fall. The second run is timed."""
+    """Each size runs twice on one batch. The second run is timed."""
     print(f"{sum(tensor.size for tensor in parameters.values()) / 1e6:.0f}M trained parameters")
-    trainer = Trainer(parameters, loss, ZERO_3B, Schedule(1000, 1e-4, BATCH_SIZE, seed=0))
+    trainer = Trainer(parameters, loss, ZERO_3B, Schedule(20, 1e-4, BATCH_SIZE, seed=0))
     del parameters
     for rows, frames in ((BATCH_SIZE, USUAL_FRAMES), (2, MOST_FRAMES)):
         shape = (rows, frames, len(ZERO_3B.delays))

@@ -43,7 +43,7 @@ def distill(
     recordings = check_every(labelled, Recording.at, audio_folder, "file")
     stored = start.parameters(working_precision(start.half_precision))
     head = initial_head(stored, config)
-    require_memory(head)
+    require_memory(head, frozen=stored)
     model = digest_files(files.weights())
     recipe = {"model": model, "audio": digest([r.digest for r in recordings])}
     with folder.held():

@@ -1,5 +1,8 @@
 """What fine-tuning and distillation each make smaller."""
 
+from collections.abc import Callable, Iterator
+from functools import partial
+
 import mlx.core as mx
 from mlx.nn.losses import cross_entropy
 
@@ -15,31 +18,46 @@ from hibiki_infer.training.teacher_forcing import (
     hidden_states,
 )
 
+Term = Callable[[Tensors], mx.array]
+"""From the parameters to a loss that is summed over some steps."""
+Loss = Callable[[Steps, float], Iterator[Term]]
+"""From steps, and the share of the run that is done, to terms that are differentiated in turn."""
+
 EARLY_TEXT_WEIGHT, LATE_TEXT_WEIGHT, LATE_FROM = 5, 2, 0.6
 TEACHER_TEMPERATURE = 2
+# A head sees each step alone, so its activations need never be those of a whole example.
+HEAD_STEPS_AT_ONCE = 64
 
 
-def translation_loss(
-    config: ModelConfig, tensors: Tensors, steps: Steps, progress: float
-) -> mx.array:
-    text, codes = forced_logits(LanguageModel(Parameters(tensors), config), steps)
+def translation_loss(config: ModelConfig, steps: Steps, progress: float) -> Iterator[Term]:
     text_weight = EARLY_TEXT_WEIGHT if progress < LATE_FROM else LATE_TEXT_WEIGHT
-    text_loss = (cross_entropy(text, steps.said[0]) * steps.has_begun[0]).mean()
-    return text_weight * text_loss + _codebook_mean(cross_entropy(codes, steps.said[1:]), steps)
+
+    def term(tensors: Tensors) -> mx.array:
+        text, codes = forced_logits(LanguageModel(Parameters(tensors), config), steps)
+        text_loss = (cross_entropy(text, steps.said[0]) * steps.has_begun[0]).sum()
+        return text_weight * text_loss + _over_codebooks(
+            cross_entropy(codes, steps.said[1:]), steps
+        )
+
+    yield term
 
 
-def imitation_loss(
-    teacher: LanguageModel, tensors: Tensors, steps: Steps, _progress: float
-) -> mx.array:
+def imitation_loss(teacher: LanguageModel, steps: Steps, _progress: float) -> Iterator[Term]:
     """Of a parallel head: its divergence from the teacher's depformer, plus its cross-entropy."""
     hidden = hidden_states(teacher.temporal, steps)
-    taught = codebook_logits(teacher.codebook_head, hidden, steps).astype(mx.float32)
-    student = ParallelHead(Parameters(tensors), teacher.config)
-    learnt = codebook_logits(student, hidden.astype(mx.float32), steps)
-    wanted, given = _softened(taught), _softened(learnt)
-    # The square keeps the divergence's gradients the same size at any temperature.
-    divergence = TEACHER_TEMPERATURE**2 * (mx.exp(wanted) * (wanted - given)).sum(axis=-1)
-    return _codebook_mean(divergence + cross_entropy(learnt, steps.said[1:]), steps)
+    taught = codebook_logits(teacher.codebook_head, hidden, steps)
+    mx.eval(hidden, taught)
+
+    def term(some: slice, tensors: Tensors) -> mx.array:
+        student, these = ParallelHead(Parameters(tensors), teacher.config), steps[some]
+        learnt = codebook_logits(student, hidden[some].astype(mx.float32), these)
+        wanted, given = _softened(taught[:, some].astype(mx.float32)), _softened(learnt)
+        # The square keeps the divergence's gradients the same size at any temperature.
+        divergence = TEACHER_TEMPERATURE**2 * (mx.exp(wanted) * (wanted - given)).sum(axis=-1)
+        return _over_codebooks(divergence + cross_entropy(learnt, these.said[1:]), these)
+
+    for start in range(0, len(hidden), HEAD_STEPS_AT_ONCE):
+        yield partial(term, slice(start, start + HEAD_STEPS_AT_ONCE))
 
 
 def _softened(logits: mx.array) -> mx.array:
@@ -48,5 +66,5 @@ def _softened(logits: mx.array) -> mx.array:
     return logits - mx.logsumexp(logits, axis=-1, keepdims=True)
 
 
-def _codebook_mean(losses: mx.array, steps: Steps) -> mx.array:
-    return (losses * steps.has_begun[1:]).mean()
+def _over_codebooks(losses: mx.array, steps: Steps) -> mx.array:
+    return (losses * steps.has_begun[1:]).mean(axis=0).sum()

@@ -1,7 +1,7 @@
 """The model's own layers over whole examples at once, with every token given, not sampled."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import mlx.core as mx
@@ -42,6 +42,10 @@ class Steps:
             mx.array(said.T[:generated]),
             mx.array(has_begun.T[:generated]),
         )
+
+    def __getitem__(self, some: slice) -> Self:
+        said, has_begun = self.said[:, some], self.has_begun[:, some]
+        return replace(self, real=self.real[some], said=said, has_begun=has_begun)
 
 
 def forced_logits(model: LanguageModel, steps: Steps) -> tuple[mx.array, mx.array]:

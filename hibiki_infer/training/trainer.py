@@ -1,6 +1,6 @@
 """AdamW on float32 weights, with the schedule that fine-tuning and distillation share."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -13,20 +13,19 @@ from hibiki_infer.checkpoint.tensor_files import Tensors
 from hibiki_infer.errors import ModelTooLarge, TrainingError
 from hibiki_infer.frames import Tokens
 from hibiki_infer.model.config import ModelConfig
+from hibiki_infer.training.losses import Loss
 from hibiki_infer.training.teacher_forcing import Steps
-
-Loss = Callable[[Tensors, Steps, float], mx.array]
-"""A mean over the steps, from the parameters, the steps and the share of the run that is done."""
 
 WARM_UP_SHARE = 0.05
 LONGEST_WARM_UP = 500
 SECOND_HALF_RATE = 0.3
 LARGEST_GRADIENT_NORM = 1.0
 # Activations grow with the frames, so a batch goes through in parts of about this many.
-FRAMES_AT_ONCE = 1024
+FRAMES_AT_ONCE = 512
 MOMENTS = ("m", "v")
 # The weights, their gradients and the two moments.
 COPIES = 4
+ROOM_FOR_ACTIVATIONS = 1.5
 # Each step has other shapes, so freed buffers would pile up unused.
 BUFFER_CACHE_SHARE = 0.1
 
@@ -59,8 +58,7 @@ class Trainer:
         self, parameters: Tensors, loss: Loss, config: ModelConfig, schedule: Schedule
     ) -> None:
         self.parameters, self.steps_done = parameters, 0
-        self._config, self._schedule = config, schedule
-        self._loss_and_gradients = mx.value_and_grad(loss)
+        self._loss, self._config, self._schedule = loss, config, schedule
         self._optimizer = AdamW(schedule.learning_rate, betas=[0.9, 0.95], bias_correction=True)
         self._optimizer.init(parameters)
         mx.set_cache_limit(int(BUFFER_CACHE_SHARE * backend.device_memory_bytes()))
@@ -96,23 +94,23 @@ class Trainer:
 
     def _gradients(self, examples: Sequence[Tokens]) -> tuple[float, Tensors]:
         progress, frames = self.steps_done / self._schedule.steps, sum(map(len, examples))
-        total_loss, totals = mx.array(0.0), dict.fromkeys(self.parameters, mx.array(0.0))
+        mean_loss, means = mx.array(0.0), dict.fromkeys(self.parameters, mx.array(0.0))
         for part in _parts(examples):
-            share = sum(map(len, part)) / frames
-            steps = Steps.of(part, self._config)
-            loss, gradients = self._loss_and_gradients(self.parameters, steps, progress)
-            totals = {name: total + share * gradients.pop(name) for name, total in totals.items()}
-            total_loss += share * loss
-            mx.eval(total_loss, totals)
-        return float(total_loss), totals
+            for term in self._loss(Steps.of(part, self._config), progress):
+                loss, gradients = mx.value_and_grad(term)(self.parameters)
+                means = {name: mean + gradients.pop(name) / frames for name, mean in means.items()}
+                mean_loss += loss / frames
+                mx.eval(mean_loss, means)
+        return float(mean_loss), means
 
 
-def require_memory(parameters: Tensors) -> None:
-    """A Mac would swap for hours sooner than fail."""
-    needed = COPIES * sum(tensor.nbytes for tensor in parameters.values())
+def require_memory(trained: Tensors, frozen: Tensors | None = None) -> None:
+    """A Mac would sooner swap for hours than fail."""
+    held = [*trained.values()] * COPIES + [*(frozen or {}).values()]
+    needed = ROOM_FOR_ACTIVATIONS * sum(tensor.nbytes for tensor in held)
     if needed > (present := backend.device_memory_bytes()):
         raise ModelTooLarge(
-            f"Training this model needs {needed / 1e9:.0f} GB before any activations, "
+            f"Training this model needs {needed / 1e9:.0f} GB or more, "
             f"and this machine has {present / 1e9:.0f} GB"
         )
 

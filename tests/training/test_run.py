@@ -60,8 +60,8 @@ def test_the_text_weighs_five_and_then_two():
     parameters, config, _ = small_model()
     steps = Steps.of([random_example(config, 8)], config)
     logits, _ = forced_logits(LanguageModel(Parameters(parameters), config), steps)
-    text = (mx.logsumexp(logits, axis=1) - logits[mx.arange(8), steps.said[0]]).mean()
-    early, late = (translation_loss(config, parameters, steps, done) for done in (0.59, 0.6))
+    text = (mx.logsumexp(logits, axis=1) - logits[mx.arange(8), steps.said[0]]).sum()
+    early, late = (next(translation_loss(config, steps, done))(parameters) for done in (0.59, 0.6))
     assert float(early - late) == pytest.approx(3 * float(text), rel=1e-4)
 
 
@@ -83,6 +83,16 @@ def test_a_head_learns_to_imitate_the_depformer():
     assert all(fitting.state()[f"v/{name}"].any() for name in fitting.parameters)
 
 
+def test_a_head_has_the_same_loss_however_many_steps_it_takes_at_once(monkeypatch):
+    parameters, config, _ = small_model()
+    teacher, head = LanguageModel(Parameters(parameters), config), initial_head(parameters, config)
+    steps = Steps.of([random_example(config, 7), random_example(config, 4)], config)
+    (whole,) = imitation_loss(teacher, steps, 0)
+    monkeypatch.setattr("hibiki_infer.training.losses.HEAD_STEPS_AT_ONCE", 3)
+    in_parts = [float(term(head)) for term in imitation_loss(teacher, steps, 0)]
+    assert (len(in_parts), sum(in_parts)) == (4, pytest.approx(float(whole(head)), rel=1e-5))
+
+
 def test_a_batch_in_parts_trains_as_it_does_whole(monkeypatch):
     moments = []
     for frames_at_once in (100, 1):
@@ -101,7 +111,7 @@ def test_divergence_stops_the_run():
 
 
 def test_a_model_too_large_to_train_is_refused():
-    with pytest.raises(ModelTooLarge, match="16000 GB"):
+    with pytest.raises(ModelTooLarge, match="24000 GB"):
         trainer.require_memory({"never computed": mx.zeros((10**6, 10**6))})
 
 
