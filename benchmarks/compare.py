@@ -8,13 +8,15 @@ from concurrent.futures import ProcessPoolExecutor
 
 from hibiki_infer.bench.clips import random_clips
 
-CLIPS = 512
+# More than the largest batch, so that rows refill as they do under load.
+CLIPS = 640
 FRAMES = 500
 SECONDS_PER_FRAME = 0.08
 SMALL_ROWS = (1, 32)
 BEST_ROWS = 512
-PEER_STEP_ROWS = (*SMALL_ROWS, 256, 512, 1024)
-PEER_CLIP_ROWS = (64, 128, 256)
+PEER_STEP_ROWS = (*SMALL_ROWS, 512, 1024)
+# Both divide the clips evenly. The peer is slower at 64 rows and at 256.
+PEER_CLIP_ROWS = (128, 160)
 SHIPPED_ROWS = 16
 
 

@@ -30,7 +30,7 @@ class Batch:
         """Forget every row and free the cache."""
         self._slots: dict[Row, int] = {}
         self._cache: KVCache = []
-        self._hidden = mx.array([])
+        self._hidden = self._reported = mx.array([])
         self._sampled = mx.zeros((0, self._model.config.generated_streams), mx.int32)
         self._oversized_steps = 0
         self._is_spoiled = False
@@ -50,12 +50,12 @@ class Batch:
         mx.eval(self._hidden)
         self._step(feed, positions, temperatures, draws)
         self._launch()
-        sampled = self._sampled
+        reported = self._reported
         for row in rows:
             row.position += 1
 
         def read() -> None:
-            tokens = np.array(sampled)
+            tokens = np.array(reported)
             spoiled = set(np.flatnonzero(tokens[:, 0] == NOT_FINITE).tolist())
             if spoiled:
                 self._recover_from_nan()
@@ -89,7 +89,7 @@ class Batch:
         """The outputs, not yet computed, of one step of that shape on blank rows."""
         self._resize(rows, length)
         self._step(*self._blank_inputs(rows))
-        return [self._sampled, *self._cache]
+        return [self._sampled, self._reported, *self._cache]
 
     def _blank_inputs(self, rows: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         return (
@@ -105,11 +105,13 @@ class Batch:
         fed, self._hidden, self._cache = self._advance(
             mx.array(feed), self._sampled, mx.array(positions), self._cache
         )
-        self._sampled = self._sample(self._hidden, fed, mx.array(temperatures), mx.array(draws))
+        self._sampled, self._reported = self._sample(
+            self._hidden, fed, mx.array(temperatures), mx.array(draws)
+        )
 
     def _launch(self) -> None:
         mx.async_eval(self._hidden, self._cache)
-        mx.async_eval(self._sampled)
+        mx.async_eval(self._sampled, self._reported)
 
     def _advance_temporal(
         self, feed: mx.array, sampled: mx.array, positions: mx.array, cache: KVCache
@@ -120,11 +122,15 @@ class Batch:
 
     def _sample_tokens(
         self, hidden: mx.array, fed: mx.array, temperatures: mx.array, draws: mx.array
-    ) -> mx.array:
+    ) -> tuple[mx.array, mx.array]:
+        """The tokens for the next step, and apart from them those for the host.
+
+        On CUDA, reading an array frees its device memory, even if a queued step still needs it.
+        """
         sampler = Sampler(self._model.config.sampling, temperatures, draws)
-        tokens = self._model.generate(hidden, fed, sampler)
+        tokens = self._model.generate(hidden, fed, sampler).astype(mx.int32)
         # The final norm spreads a NaN over the whole row, so one column tells.
-        return mx.where(mx.isnan(hidden[:, :1]), NOT_FINITE, tokens.astype(mx.int32))
+        return tokens, mx.where(mx.isnan(hidden[:, :1]), NOT_FINITE, tokens)
 
     def _seat(self, rows: Collection[Row]) -> None:
         self._slots = {row: self._slots[row] for row in rows if row in self._slots}
