@@ -56,10 +56,19 @@ def finetune(
         Path | None,
         typer.Option(help="Rows as for `hibiki eval`. The step with the best chrF is kept."),
     ] = None,
+    max_delay: Annotated[
+        float,
+        typer.Option(min=0, max=0.5, help="Of a target, as a share of its source's length."),
+    ] = 0.5,
+    source_noise: Annotated[
+        float,
+        typer.Option(min=0, max=0.5, help="The share of source codes to replace at random."),
+    ] = 0,
     languages: LanguagesOption = None,
     cache: Cache = None,
 ) -> None:
     """Train every weight of a model on translated recordings, to teach it a language."""
+    from hibiki_infer.training.examples import Variation
     from hibiki_infer.training.finetune import finetune as train
     from hibiki_infer.training.run_folder import RunFolder
     from hibiki_infer.training.starting_point import starting_point
@@ -74,6 +83,7 @@ def finetune(
             pairs_file,
             RunFolder(output),
             Schedule(steps, learning_rate, batch_size, seed),
+            Variation(max_delay, source_noise),
             ProgressLines(),
             validation_file=validation,
             languages=codes,

@@ -10,6 +10,18 @@ from hibiki_infer.engine.row import LEAD_IN_FRAMES, tail_cap
 from hibiki_infer.frames import EOS, PADDING, WORD_FOLLOWS, Tokens
 from hibiki_infer.model.config import ModelConfig
 
+LONGEST_DELAY = 0.5
+
+
+@dataclass(frozen=True)
+class Variation:
+    """How a row's example differs each time that it is drawn."""
+
+    # As a share of the source's length, and no more than `LONGEST_DELAY`.
+    max_delay: float
+    # The share of the source's codes that are replaced at random.
+    source_noise: float
+
 
 @dataclass(frozen=True)
 class Target:
@@ -25,10 +37,6 @@ class Target:
         """How much later it could end without reaching the engine's tail cap."""
         cap = LEAD_IN_FRAMES + self.source_frames + tail_cap(self.source_frames)
         return cap - 1 - len(self.frames)
-
-    @property
-    def longest_delay(self) -> int:
-        return self.source_frames // 2
 
     def delayed(self, delay: int, silence: Tokens) -> Tokens:
         """Up to its EOS. The silence that the recording starts with counts towards the delay."""

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Sequence
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,6 +14,7 @@ from hibiki_infer.checkpoint.model_folder import Traits, origin, write_companion
 from hibiki_infer.evaluation.outputs import translate_pairs
 from hibiki_infer.evaluation.pairs import Pair, check_every, read_pairs, read_rows
 from hibiki_infer.training.codes import CodeCache, digest, digest_files
+from hibiki_infer.training.examples import Variation
 from hibiki_infer.training.losses import translation_loss
 from hibiki_infer.training.pairs import TrainingPair, encode_pair, parse_pair
 from hibiki_infer.training.progress import Report, tracked
@@ -32,6 +34,7 @@ def finetune(
     pairs_file: Path,
     folder: RunFolder,
     schedule: Schedule,
+    variation: Variation,
     report: Report,
     *,
     validation_file: Path | None = None,
@@ -43,7 +46,7 @@ def finetune(
     held_out = read_pairs(validation_file) if validation_file else []
     parameters = start.parameters(mx.float32)
     require_memory(parameters)
-    recipe = {
+    recipe = asdict(variation) | {
         "model": digest_files(files.weights()),
         "pairs": digest([pair.content for pair in pairs]),
         "validation": digest([(digest_files([pair.source]), pair.text) for pair in held_out]),
@@ -54,7 +57,7 @@ def finetune(
         changes = {"finetuned_from": origin(start.model, start.base)}
         write_companions(folder.path, files, traits, changes)
         if not run.is_finished:
-            rows = _encode(start, pairs, pairs_file, cache or folder.codes, report)
+            rows = _rows(start, pairs, pairs_file, variation, cache or folder.codes, report)
             trainer = Trainer(parameters, partial(translation_loss, config), config, schedule)
             del parameters  # or the first weights would stay in memory to the end
             validation = Validation(
@@ -72,8 +75,13 @@ def _piece_limit(pairs: Sequence[TrainingPair], limit: float) -> float:
     return min(max(longest, SHORTEST_PIECE_LIMIT), limit)
 
 
-def _encode(
-    start: StartingPoint, pairs: Sequence[TrainingPair], of: Path, cache: Path, report: Report
+def _rows(
+    start: StartingPoint,
+    pairs: Sequence[TrainingPair],
+    of: Path,
+    variation: Variation,
+    cache: Path,
+    report: Report,
 ) -> list[Draw]:
     coder, config = start.coder(), start.config
     shapes = config.delays, config.generated_streams
@@ -83,7 +91,10 @@ def _encode(
         partial(encode_pair, coder=coder, cache=codes, config=config),
         of,
     )
-    return [partial(pair.draw, silence=coder.silence, config=config) for pair in encoded]
+    return [
+        partial(pair.draw, variation=variation, silence=coder.silence, config=config)
+        for pair in encoded
+    ]
 
 
 def _chrf(folder: RunFolder, pairs: Sequence[Pair], weights: Path) -> float:

@@ -25,7 +25,15 @@ from hibiki_infer.model.config import ModelConfig
 from hibiki_infer.notices import Notice
 from hibiki_infer.tokenizer import Tokenizer
 from hibiki_infer.training.codes import CodeCache, Coder, digest_files
-from hibiki_infer.training.examples import Target, ended, example, spoken, spread
+from hibiki_infer.training.examples import (
+    LONGEST_DELAY,
+    Target,
+    Variation,
+    ended,
+    example,
+    spoken,
+    spread,
+)
 
 
 @dataclass(frozen=True)
@@ -74,9 +82,20 @@ class EncodedPair:
     # Long enough for the longest delay.
     source: Tokens
 
-    def draw(self, random: np.random.Generator, silence: Tokens, config: ModelConfig) -> Tokens:
-        delay = int(random.integers(self.target.longest_delay, endpoint=True))
-        return example(ended(self.target.delayed(delay, silence), silence, config), self.source)
+    def draw(
+        self,
+        random: np.random.Generator,
+        variation: Variation,
+        silence: Tokens,
+        config: ModelConfig,
+    ) -> Tokens:
+        longest = int(variation.max_delay * self.target.source_frames)
+        translation = self.target.delayed(int(random.integers(longest, endpoint=True)), silence)
+        noise = random.integers(config.audio_vocabulary, size=self.source.shape, dtype=np.int32)
+        is_replaced = random.random(noise.shape) < variation.source_noise
+        is_end_marker = self.source == config.audio_vocabulary
+        source = np.where(is_replaced & ~is_end_marker, noise, self.source)
+        return example(ended(translation, silence, config), source)
 
 
 def parse_pair(line: Line, tokenizer: Tokenizer, config: ModelConfig) -> TrainingPair:
@@ -130,7 +149,9 @@ def encode_pair(
         if target.room < 0:
             most = tail_cap(len(speech)) / FRAME_RATE
             raise ValueError(f"the English ends more than {most:g} s after the source")
-        latest = ended(target.delayed(target.longest_delay, coder.silence), coder.silence, config)
-        codes = coder.source(adjust_level(samples, speech), len(latest))
+        latest = target.delayed(int(LONGEST_DELAY * len(speech)), coder.silence)
+        codes = coder.source(
+            adjust_level(samples, speech), len(ended(latest, coder.silence, config))
+        )
         heard = cache.put(source_key, codes=codes, frames=np.array(len(speech)))
     return EncodedPair(target_for(int(heard["frames"])), heard["codes"])

@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -6,7 +8,7 @@ from hibiki_infer.errors import DatasetError
 from hibiki_infer.evaluation.pairs import read_rows
 from hibiki_infer.frames import EOS, PADDING, WORD_FOLLOWS
 from hibiki_infer.training.codes import CodeCache
-from hibiki_infer.training.examples import Target, spoken, spread
+from hibiki_infer.training.examples import Target, Variation, spoken, spread
 from hibiki_infer.training.pairs import encode_pair, parse_pair
 from hibiki_infer.training.starting_point import starting_point
 from tests.engine.references import DATA, EXPECTED
@@ -53,9 +55,10 @@ def test_an_example_holds_what_the_engine_would_feed(start, write_pairs, tmp_pat
     (pair,) = parsed(start, write_pairs({}))
     coder, cache = start.coder(), CodeCache(tmp_path / "codes")
     encoded = encode_pair(pair, coder, cache, start.config)
-    drawn = [
-        encoded.draw(np.random.default_rng(seed), coder.silence, start.config) for seed in range(99)
-    ]
+    draw = partial(
+        encoded.draw, np.random.default_rng(0), silence=coder.silence, config=start.config
+    )
+    drawn = [draw(Variation(max_delay=0.5, source_noise=0)) for _ in range(200)]
     source = EXPECTED["pt.codes"][:, :8]
     for example in drawn:
         np.testing.assert_array_equal(example[2 : 2 + len(source), 9:], source)
@@ -64,6 +67,11 @@ def test_an_example_holds_what_the_engine_would_feed(start, write_pairs, tmp_pat
         assert [word.text for word in start.tokenizer.words(example[:, 0])] == pair.words
     firsts = {int(np.argmax(example[:, 0] > PADDING)) - 2 for example in drawn}
     assert firsts == set(range(encoded.target.silent_frames_before, len(source) // 2 + 1))
+
+    clean, noisy = (draw(Variation(max_delay=0, source_noise=noise)) for noise in (0, 0.5))
+    assert len(clean) == min(map(len, drawn))
+    assert (noisy[:, :9] == clean[:, :9]).all() and (noisy[2 + len(source), 9:] == 2048).all()
+    assert 0.4 < (noisy[:, 9:] != clean[:, 9:]).mean() < 0.6
 
     for recording in (pair.source, pair.target):
         recording.path.unlink()
