@@ -84,6 +84,7 @@ class Run:
 
     def _step(self, trainer: Trainer, rows: Sequence[Draw]) -> float:
         step = trainer.steps_done
+        # Spawned, or it would repeat the numbers that shuffled the rows.
         (random,) = np.random.default_rng([self.schedule.seed, step]).spawn(1)
         examples = [rows[index](random) for index in self.schedule.batch(step, len(rows))]
         try:

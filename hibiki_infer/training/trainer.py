@@ -61,10 +61,11 @@ class Trainer:
         self._loss, self._config, self._schedule = loss, config, schedule
         self._optimizer = AdamW(schedule.learning_rate, betas=[0.9, 0.95], bias_correction=True)
         self._optimizer.init(parameters)
-        mx.set_cache_limit(int(BUFFER_CACHE_SHARE * backend.device_memory_bytes()))
 
     def step(self, examples: Sequence[Tokens]) -> float:
         """Gives the loss."""
+        # At each step, because the engine that validates sets a limit of its own.
+        mx.set_cache_limit(int(BUFFER_CACHE_SHARE * backend.device_memory_bytes()))
         loss, gradients = self._gradients(examples)
         gradients, norm = clip_grad_norm(gradients, LARGEST_GRADIENT_NORM)
         if not mx.isfinite(norm):
