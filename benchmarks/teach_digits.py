@@ -2,7 +2,7 @@
 
     python -m benchmarks.teach_digits FOLDER        (needs eSpeak NG; docs/training.md goes on)
 
-The English is the model's own voice, a word at a time, about a second behind the source.
+The English is the model's own codes, a word at a time, about a second behind the source.
 """
 
 import json
@@ -16,11 +16,12 @@ import soundfile
 from benchmarks.espeak import speak
 from benchmarks.long_recording import ENGLISH, SPOKEN
 from hibiki_infer import Translator
-from hibiki_infer.frames import FRAME_RATE, FRAME_SAMPLES, SAMPLE_RATE, frames_in
+from hibiki_infer.frames import FRAME_RATE, SAMPLE_RATE
 
 DIGITS = SPOKEN | {"vi": "không một hai ba bốn năm sáu bảy tám chín"}
 VARIANTS = ["", "", "", "+m1", "+m2", "+m3", "+f1", "+f2"]
-LAG_FRAMES = 11  # the model's own
+LAG_FRAMES = 10  # the model's own
+SILENCE = [-1] * 8
 SETS = {
     "train": ["vi", "vi", "vi", "vi", *SPOKEN] * 250,
     "validation": ["vi", "vi", "vi", "vi", *SPOKEN] * 3,
@@ -30,15 +31,14 @@ SETS = {
 
 
 def english_words():
-    """Each digit as the model says it, in as many frames."""
+    """The codes in which the model says each digit."""
     with Translator.from_pretrained("digits") as translator:
         for french, english in zip(SPOKEN["fr"].split(), ENGLISH.split(), strict=True):
             samples = np.pad(speak(french, "fr")[0], SAMPLE_RATE // 4)
             result = translator.translate(samples, SAMPLE_RATE, greedy=True)
             assert result.text == english
             said = np.flatnonzero((result.codes != result.codes[-1]).any(axis=1))
-            first = round(result.words[0].start * FRAME_RATE)
-            yield result.audio[first * FRAME_SAMPLES : (said[-1] + 1) * FRAME_SAMPLES]
+            yield result.codes[round(result.words[0].start * FRAME_RATE) : said[-1] + 1].tolist()
 
 
 def source_clip(language, rng):
@@ -52,15 +52,14 @@ def source_clip(language, rng):
     return digits, rng.uniform(0.6, 1) * samples, [int((before + s) * FRAME_RATE) for s in starts]
 
 
-def target_clip(digits, starts, voice):
-    """The samples, and each word's start."""
-    samples, words = np.zeros(0, np.float32), []
+def target_codes(digits, starts, voice):
+    """The codes, and each word's start."""
+    codes, words = [], []
     for digit, start in zip(digits, starts, strict=True):
-        frame = max(start + LAG_FRAMES, frames_in(len(samples)))
-        gap = np.zeros(frame * FRAME_SAMPLES - len(samples), np.float32)
-        samples = np.concatenate([samples, gap, voice[digit]])
-        words.append({"start": frame / FRAME_RATE})
-    return samples, words
+        codes += [SILENCE] * (start + LAG_FRAMES - len(codes))
+        words.append({"start": len(codes) / FRAME_RATE})
+        codes += voice[digit]
+    return [*codes, SILENCE], words
 
 
 def write_set(folder, name, languages, voice):
@@ -73,9 +72,9 @@ def write_set(folder, name, languages, voice):
             row = {"source": f"{name}/{index}.{language}.flac", "text": text}
             soundfile.write(folder / row["source"], source, SAMPLE_RATE)
             if name == "train":
-                target, words = target_clip(digits, starts, voice)
-                row |= {"target": f"{name}/{index}.en.flac", "words": words}
-                soundfile.write(folder / row["target"], target, SAMPLE_RATE)
+                codes, words = target_codes(digits, starts, voice)
+                row |= {"target": f"{name}/{index}.en.json", "words": words}
+                (folder / row["target"]).write_text(json.dumps({"codes": codes}))
             print(json.dumps(row), file=rows)
 
 

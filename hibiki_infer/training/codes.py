@@ -15,7 +15,8 @@ from hibiki_infer.frames import FRAME_SAMPLES, Samples, Tokens, frames_in
 from hibiki_infer.model.config import ModelConfig
 
 BLOCK_FRAMES = 125
-SETTLING_FRAMES = 25
+# A fresh encoder's codes for silence stop changing after about 32 frames.
+SETTLING_FRAMES = 40
 
 
 class Coder:

@@ -13,9 +13,9 @@ from hibiki_infer.model.language_model import LanguageModel
 from hibiki_infer.training.codes import CodeCache, digest, digest_files
 from hibiki_infer.training.initial_head import initial_head, without_depformer
 from hibiki_infer.training.losses import imitation_loss
-from hibiki_infer.training.pairs import Recording
 from hibiki_infer.training.parameters import Parameters
 from hibiki_infer.training.progress import Report
+from hibiki_infer.training.recordings import Recording
 from hibiki_infer.training.run import Draw, Run
 from hibiki_infer.training.run_folder import Record, RunFolder
 from hibiki_infer.training.starting_point import StartingPoint

@@ -2,29 +2,18 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
-from pathlib import Path
 
 import numpy as np
 
-from hibiki_infer.audio import reader
-from hibiki_infer.audio.activity import (
-    Flags,
-    as_frames,
-    as_phrases,
-    find_speech,
-    speech_band_levels,
-)
-from hibiki_infer.audio.cutting import MARGIN_FRAMES
 from hibiki_infer.audio.level import adjust_level
-from hibiki_infer.audio.limits import DEFAULT_LIMITS
 from hibiki_infer.engine.row import tail_cap
-from hibiki_infer.evaluation.pairs import Line, blaming
-from hibiki_infer.frames import FRAME_RATE, FRAME_SAMPLES, Samples, Tokens
+from hibiki_infer.evaluation.pairs import Line
+from hibiki_infer.frames import FRAME_RATE, Tokens
 from hibiki_infer.model.config import ModelConfig
-from hibiki_infer.notices import Notice
 from hibiki_infer.tokenizer import Tokenizer
-from hibiki_infer.training.codes import CodeCache, Coder, digest_files
+from hibiki_infer.training.codes import CodeCache, Coder
 from hibiki_infer.training.examples import (
     LONGEST_DELAY,
     Target,
@@ -34,38 +23,14 @@ from hibiki_infer.training.examples import (
     spoken,
     spread,
 )
-
-
-@dataclass(frozen=True)
-class Recording:
-    path: Path
-    digest: str
-    seconds: float
-
-    @classmethod
-    def at(cls, path: Path) -> "Recording":
-        with blaming(path.name):
-            seconds = reader.measure(path, DEFAULT_LIMITS)
-            return cls(path, digest_files([path]), seconds)
-
-    def read(self) -> tuple[Samples, Flags]:
-        """Its samples, and the frames that hold speech. With a part missing, its text is untrue."""
-        faults: list[Notice] = []
-        with blaming(self.path.name):
-            samples = np.concatenate(list(reader.read(self.path, DEFAULT_LIMITS, faults)))
-        if faults:
-            raise ValueError(f"{self.path.name!r}: {faults[0].message}")
-        speech = as_phrases(find_speech(speech_band_levels(as_frames(samples))))
-        if not speech.any():
-            raise ValueError(f"{self.path.name!r}: there is no speech in it")
-        return samples, speech
+from hibiki_infer.training.recordings import CodesFile, Recording
 
 
 @dataclass(frozen=True)
 class TrainingPair:
     line: int
     source: Recording
-    target: Recording
+    target: Recording | CodesFile
     words: list[str]
     tokens: list[list[int]]
     # Of each word, in frames of the target, if the row gives them.
@@ -102,7 +67,12 @@ def parse_pair(line: Line, tokenizer: Tokenizer, config: ModelConfig) -> Trainin
     """Finds the faults that show without decoding any audio."""
     words = line.string("text").split()
     tokens = [tokenizer.spell(word) for word in words]
-    source, target = (Recording.at(line.recording(field)) for field in ("source", "target"))
+    source = Recording.at(line.recording("source"))
+    target = (
+        CodesFile.at(line.folder / name, config)
+        if (name := line.string("target")).lower().endswith(".json")
+        else Recording.at(line.recording("target"))
+    )
     if source.seconds > config.max_piece_seconds:
         limit = config.max_piece_seconds
         raise ValueError(f"the source lasts {source.seconds:.1f} s, and the limit is {limit:g} s")
@@ -130,28 +100,20 @@ def _starts(timed: object, count: int, seconds: float) -> list[int]:
 def encode_pair(
     pair: TrainingPair, coder: Coder, cache: CodeCache, config: ModelConfig
 ) -> EncodedPair:
-    english = cache.get(target_key := ("target", pair.target.digest))
-    if english is None:
-        samples, speech = pair.target.read()
-        frames = np.flatnonzero(speech)[-1] + 1 + MARGIN_FRAMES
-        codes = coder.target(samples[: frames * FRAME_SAMPLES])
-        english = cache.put(target_key, codes=codes, speech=speech)
-    starts = pair.starts or spread(pair.words, english["speech"])
-    said = spoken(pair.tokens, starts, english["codes"], coder.silence)
+    codes, speech = pair.target.as_target(coder, cache)
+    said = spoken(pair.tokens, pair.starts or spread(pair.words, speech), codes, coder.silence)
+    target_for = partial(Target, said, int(speech.argmax()))
 
-    def target_for(source_frames: int) -> Target:
-        return Target(said, int(english["speech"].argmax()), source_frames)
-
-    heard = cache.get(source_key := ("source", pair.source.digest, pair.target.digest, len(said)))
-    if heard is None:
-        samples, speech = pair.source.read()
-        target = target_for(len(speech))
-        if target.room < 0:
-            most = tail_cap(len(speech)) / FRAME_RATE
+    def frames_needed(source_frames: int) -> int:
+        if (target := target_for(source_frames)).room < 0:
+            most = tail_cap(source_frames) / FRAME_RATE
             raise ValueError(f"the English ends more than {most:g} s after the source")
-        latest = target.delayed(int(LONGEST_DELAY * len(speech)), coder.silence)
-        codes = coder.source(
-            adjust_level(samples, speech), len(ended(latest, coder.silence, config))
-        )
-        heard = cache.put(source_key, codes=codes, frames=np.array(len(speech)))
+        latest = target.delayed(int(LONGEST_DELAY * source_frames), coder.silence)
+        return len(ended(latest, coder.silence, config))
+
+    heard = cache.get(key := ("source", pair.source.digest))
+    if heard is None or len(heard["codes"]) < frames_needed(int(heard["frames"])):
+        samples, phrases = pair.source.read()
+        source = coder.source(adjust_level(samples, phrases), frames_needed(len(phrases)))
+        heard = cache.put(key, codes=source, frames=np.array(len(phrases)))
     return EncodedPair(target_for(int(heard["frames"])), heard["codes"])

@@ -18,8 +18,8 @@ from hibiki_infer.evaluation.pairs import blaming, check_every
 from hibiki_infer.frames import Samples, Tokens
 from hibiki_infer.training.codes import CodeCache, digest
 from hibiki_infer.training.examples import ended, example
-from hibiki_infer.training.pairs import Recording
 from hibiki_infer.training.progress import Report, tracked
+from hibiki_infer.training.recordings import Recording
 from hibiki_infer.training.starting_point import ENGINE_ROWS, StartingPoint
 
 PieceKey = tuple[str, int]

@@ -1,3 +1,4 @@
+import json
 from functools import partial
 
 import numpy as np
@@ -78,6 +79,24 @@ def test_an_example_holds_what_the_engine_would_feed(start, write_pairs, tmp_pat
     again = encode_pair(pair, coder, cache, start.config)
     np.testing.assert_array_equal(again.source, encoded.source)
     np.testing.assert_array_equal(again.target.frames, encoded.target.frames)
+
+
+def test_a_target_in_codes_is_taken_as_it_is(start, write_pairs, tmp_path):
+    said = EXPECTED["es.frames"][:, 1:]
+    codes = json.dumps({"frame_rate": 12.5, "codes": [[-1] * 8, *said.tolist()]})
+    (tmp_path / "es.json").write_text(codes, encoding="utf-8-sig")
+    (pair,) = parsed(start, write_pairs({"target": "es.json"}))
+    target = encode_pair(pair, start.coder(), CodeCache(tmp_path / "codes"), start.config).target
+    # The model's own silence, which it starts with, fills the lead-in and the gap.
+    np.testing.assert_array_equal(target.frames[:, 1:], np.vstack([said[:3], said]))
+    assert target.silent_frames_before == 1 + np.argmax(EXPECTED["es.frames"][:, 0] > PADDING)
+
+
+@pytest.mark.parametrize("codes", ["[]", "[[1, 2]]", "[[1], [1, 2]]", "7", "[", str([[2048] * 8])])
+def test_a_bad_file_of_codes_is_named(start, write_pairs, tmp_path, codes):
+    (tmp_path / "bad.json").write_text(f'{{"codes": {codes}}}')
+    with pytest.raises(DatasetError, match=r"line 1: 'bad\.json'.*frames of 8 codes, up to 2047"):
+        parsed(start, write_pairs({"target": "bad.json"}))
 
 
 def test_word_times_are_taken_from_the_row(start, write_pairs):
