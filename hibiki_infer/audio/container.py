@@ -116,7 +116,7 @@ def _open_container(content: _Content, head: bytes) -> InputContainer:
         # FFmpeg takes the zeros after a preallocated WAV for chunks, and seeks for every 8 bytes.
         content.seeks_left = _MOST_WAV_HEADER_SEEKS
     try:
-        return av.open(content, "r", container_options=options, metadata_errors="ignore")
+        return av.open(content, "r", container_options=options)
     except av.FFmpegError as error:
         if _MEDIA_SIGNATURE.match(head):
             raise DamagedAudio("The recording is damaged or incomplete.") from error

@@ -28,8 +28,9 @@ def encode(samples, container, codec, rate=48_000, layout="mono", channel=None, 
     file = io.BytesIO()
     with av.open(file, "w", container, options=options) as output:
         stream = output.add_stream(codec, rate, {"strict": "experimental"}, layout=layout)
-        if codec.startswith("wma"):
-            stream.bit_rate = 96_000
+        # WMA has no default, and the MP3 encoder overflows its buffer at its own.
+        if codec in ("wmav2", "libmp3lame"):
+            stream.codec_context.bit_rate = 96_000
         output.mux(stream.encode(frame) + stream.encode())
     return file.getvalue()
 

@@ -68,6 +68,19 @@ def test_rarer_kinds_of_wav(container, subtype, endian):
     assert not warnings
 
 
+def test_a_tag_that_is_not_utf_8_does_no_harm():
+    file = io.BytesIO()
+    with soundfile.SoundFile(file, "w", 24_000, 1, "FLOAT", format="WAV") as wav:
+        wav.title = "Reunion"
+        wav.write(clip())
+    before, after = file.getvalue().split(b"Reunion")
+
+    samples, warnings = read(before + "Réunion".encode("latin-1") + after)
+
+    assert np.array_equal(samples, clip())
+    assert not warnings
+
+
 def test_amr():
     frame = b"\x3c" + bytes(range(31))  # 20 ms at 12.2 kbit/s
 
