@@ -10,17 +10,18 @@ from hibiki_infer.engine.row import LEAD_IN_FRAMES, tail_cap
 from hibiki_infer.frames import EOS, PADDING, WORD_FOLLOWS, Tokens
 from hibiki_infer.model.config import ModelConfig
 
-LONGEST_DELAY = 0.5
-
 
 @dataclass(frozen=True)
 class Variation:
     """How a row's example differs each time that it is drawn."""
 
-    # As a share of the source's length, and no more than `LONGEST_DELAY`.
+    # As a share of the source's length.
     max_delay: float
     # The share of the source's codes that are replaced at random.
     source_noise: float
+
+    def longest_delay(self, source_frames: int) -> int:
+        return int(self.max_delay * source_frames)
 
 
 @dataclass(frozen=True)

@@ -88,13 +88,10 @@ def _rows(
     codes = CodeCache(cache, digest_files([start.files.mimi()]), shapes)
     encoded = check_every(
         ((f"line {pair.line}", pair) for pair in tracked(pairs, "Encoding", report)),
-        partial(encode_pair, coder=coder, cache=codes, config=config),
+        partial(encode_pair, variation=variation, coder=coder, cache=codes, config=config),
         of,
     )
-    return [
-        partial(pair.draw, variation=variation, silence=coder.silence, config=config)
-        for pair in encoded
-    ]
+    return [partial(pair.draw, silence=coder.silence, config=config) for pair in encoded]
 
 
 def _chrf(folder: RunFolder, pairs: Sequence[Pair], weights: Path) -> float:

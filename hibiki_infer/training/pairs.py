@@ -14,15 +14,7 @@ from hibiki_infer.frames import FRAME_RATE, Tokens
 from hibiki_infer.model.config import ModelConfig
 from hibiki_infer.tokenizer import Tokenizer
 from hibiki_infer.training.codes import CodeCache, Coder
-from hibiki_infer.training.examples import (
-    LONGEST_DELAY,
-    Target,
-    Variation,
-    ended,
-    example,
-    spoken,
-    spread,
-)
+from hibiki_infer.training.examples import Target, Variation, ended, example, spoken, spread
 from hibiki_infer.training.recordings import CodesFile, Recording
 
 
@@ -44,20 +36,15 @@ class TrainingPair:
 @dataclass(frozen=True)
 class EncodedPair:
     target: Target
-    # Long enough for the longest delay.
+    # Just long enough for the longest delay.
     source: Tokens
+    variation: Variation
 
-    def draw(
-        self,
-        random: np.random.Generator,
-        variation: Variation,
-        silence: Tokens,
-        config: ModelConfig,
-    ) -> Tokens:
-        longest = int(variation.max_delay * self.target.source_frames)
+    def draw(self, random: np.random.Generator, silence: Tokens, config: ModelConfig) -> Tokens:
+        longest = self.variation.longest_delay(self.target.source_frames)
         translation = self.target.delayed(int(random.integers(longest, endpoint=True)), silence)
         noise = random.integers(config.audio_vocabulary, size=self.source.shape, dtype=np.int32)
-        is_replaced = random.random(noise.shape) < variation.source_noise
+        is_replaced = random.random(noise.shape) < self.variation.source_noise
         is_end_marker = self.source == config.audio_vocabulary
         source = np.where(is_replaced & ~is_end_marker, noise, self.source)
         return example(ended(translation, silence, config), source)
@@ -98,7 +85,7 @@ def _starts(timed: object, count: int, seconds: float) -> list[int]:
 
 
 def encode_pair(
-    pair: TrainingPair, coder: Coder, cache: CodeCache, config: ModelConfig
+    pair: TrainingPair, variation: Variation, coder: Coder, cache: CodeCache, config: ModelConfig
 ) -> EncodedPair:
     codes, speech = pair.target.as_target(coder, cache)
     said = spoken(pair.tokens, pair.starts or spread(pair.words, speech), codes, coder.silence)
@@ -108,7 +95,7 @@ def encode_pair(
         if (target := target_for(source_frames)).room < 0:
             most = tail_cap(source_frames) / FRAME_RATE
             raise ValueError(f"the English ends more than {most:g} s after the source")
-        latest = target.delayed(int(LONGEST_DELAY * source_frames), coder.silence)
+        latest = target.delayed(variation.longest_delay(source_frames), coder.silence)
         return len(ended(latest, coder.silence, config))
 
     heard = cache.get(key := ("source", pair.source.digest))
@@ -116,4 +103,6 @@ def encode_pair(
         samples, phrases = pair.source.read()
         source = coder.source(adjust_level(samples, phrases), frames_needed(len(phrases)))
         heard = cache.put(key, codes=source, frames=np.array(len(phrases)))
-    return EncodedPair(target_for(int(heard["frames"])), heard["codes"])
+    frames = int(heard["frames"])
+    # Another run may have cached more of the silence, which must not change this one's draws.
+    return EncodedPair(target_for(frames), heard["codes"][: frames_needed(frames)], variation)

@@ -10,12 +10,13 @@ from hibiki_infer.evaluation.pairs import read_rows
 from hibiki_infer.frames import EOS, PADDING, WORD_FOLLOWS
 from hibiki_infer.training.codes import CodeCache
 from hibiki_infer.training.examples import Target, Variation, spoken, spread
-from hibiki_infer.training.pairs import encode_pair, parse_pair
+from hibiki_infer.training.pairs import EncodedPair, encode_pair, parse_pair
 from hibiki_infer.training.starting_point import starting_point
 from tests.engine.references import DATA, EXPECTED
 
 SILENCE = np.array([7, 7])
 _, W = PADDING, WORD_FOLLOWS
+DELAYED = Variation(max_delay=0.5, source_noise=0)
 
 
 @pytest.fixture(scope="module")
@@ -55,11 +56,16 @@ def test_no_delay_teaches_the_model_to_pass_the_tail_cap():
 def test_an_example_holds_what_the_engine_would_feed(start, write_pairs, tmp_path):
     (pair,) = parsed(start, write_pairs({}))
     coder, cache = start.coder(), CodeCache(tmp_path / "codes")
-    encoded = encode_pair(pair, coder, cache, start.config)
+    encode = partial(encode_pair, pair, coder=coder, cache=cache, config=start.config)
     draw = partial(
-        encoded.draw, np.random.default_rng(0), silence=coder.silence, config=start.config
+        EncodedPair.draw,
+        random=np.random.default_rng(0),
+        silence=coder.silence,
+        config=start.config,
     )
-    drawn = [draw(Variation(max_delay=0.5, source_noise=0)) for _ in range(200)]
+    undelayed = encode(Variation(max_delay=0, source_noise=0))
+    encoded = encode(DELAYED)
+    drawn = [draw(encoded) for _ in range(200)]
     source = EXPECTED["pt.codes"][:, :8]
     for example in drawn:
         np.testing.assert_array_equal(example[2 : 2 + len(source), 9:], source)
@@ -69,14 +75,15 @@ def test_an_example_holds_what_the_engine_would_feed(start, write_pairs, tmp_pat
     firsts = {int(np.argmax(example[:, 0] > PADDING)) - 2 for example in drawn}
     assert firsts == set(range(encoded.target.silent_frames_before, len(source) // 2 + 1))
 
-    clean, noisy = (draw(Variation(max_delay=0, source_noise=noise)) for noise in (0, 0.5))
+    clean, noisy = (draw(encode(Variation(max_delay=0, source_noise=n))) for n in (0, 0.5))
     assert len(clean) == min(map(len, drawn))
     assert (noisy[:, :9] == clean[:, :9]).all() and (noisy[2 + len(source), 9:] == 2048).all()
     assert 0.4 < (noisy[:, 9:] != clean[:, 9:]).mean() < 0.6
 
     for recording in (pair.source, pair.target):
         recording.path.unlink()
-    again = encode_pair(pair, coder, cache, start.config)
+    np.testing.assert_array_equal(encode(undelayed.variation).source, undelayed.source)
+    again = encode(DELAYED)
     np.testing.assert_array_equal(again.source, encoded.source)
     np.testing.assert_array_equal(again.target.frames, encoded.target.frames)
 
@@ -86,7 +93,8 @@ def test_a_target_in_codes_is_taken_as_it_is(start, write_pairs, tmp_path):
     codes = json.dumps({"frame_rate": 12.5, "codes": [[-1] * 8, *said.tolist()]})
     (tmp_path / "es.json").write_text(codes, encoding="utf-8-sig")
     (pair,) = parsed(start, write_pairs({"target": "es.json"}))
-    target = encode_pair(pair, start.coder(), CodeCache(tmp_path / "codes"), start.config).target
+    cache = CodeCache(tmp_path / "codes")
+    target = encode_pair(pair, DELAYED, start.coder(), cache, start.config).target
     # The model's own silence, which it starts with, fills the lead-in and the gap.
     np.testing.assert_array_equal(target.frames[:, 1:], np.vstack([said[:3], said]))
     assert target.silent_frames_before == 1 + np.argmax(EXPECTED["es.frames"][:, 0] > PADDING)
