@@ -22,11 +22,11 @@ DIGITS = SPOKEN | {"vi": "không một hai ba bốn năm sáu bảy tám chín"}
 VARIANTS = ["", "", "", "+m1", "+m2", "+m3", "+f1", "+f2"]
 LAG_FRAMES = 10  # the model's own
 SILENCE = [-1] * 8
+# Each clip's language, and the most phrases in a clip. Some rows must outlast the model's window.
 SETS = {
-    "train": ["vi", "vi", "vi", "vi", *SPOKEN] * 250,
-    "validation": ["vi", "vi", "vi", "vi", *SPOKEN] * 3,
-    "test": ["vi"] * 100,
-    "distill": [*SPOKEN] * 30,
+    "train": (["vi"] * 1200 + [*SPOKEN] * 150, 4),
+    "unseen": (["vi"] * 200, 1),
+    "distill": ([*SPOKEN] * 30, 1),
 }
 
 
@@ -41,38 +41,43 @@ def english_words():
             yield result.codes[round(result.words[0].start * FRAME_RATE) : said[-1] + 1].tolist()
 
 
-def source_clip(language, rng):
-    """The digits, the samples, and the frame at which each digit starts."""
+def phrase(language, rng):
+    """The digits, the samples, and the second at which each digit starts."""
     digits = rng.choices(range(10), k=rng.randint(1, 7))
     text = rng.choice([" ", ", "]).join(DIGITS[language].split()[digit] for digit in digits)
     speed, pitch = rng.choice([175, rng.randint(140, 195)]), rng.choice([50, rng.randint(35, 65)])
     samples, starts = speak(text, language + rng.choice(VARIANTS), speed, pitch)
     before, after = rng.uniform(0, 0.2), rng.uniform(0, 0.4)
     samples = np.pad(samples, (int(before * SAMPLE_RATE), int(after * SAMPLE_RATE)))
-    return digits, rng.uniform(0.6, 1) * samples, [int((before + s) * FRAME_RATE) for s in starts]
+    return digits, rng.uniform(0.6, 1) * samples, [before + start for start in starts]
 
 
-def target_codes(digits, starts, voice):
-    """The codes, and each word's start."""
-    codes, words = [], []
-    for digit, start in zip(digits, starts, strict=True):
-        codes += [SILENCE] * (start + LAG_FRAMES - len(codes))
-        words.append({"start": len(codes) / FRAME_RATE})
-        codes += voice[digit]
-    return [*codes, SILENCE], words
+def pair(language, phrases, voice, rng):
+    """The source's samples, and its English as codes and as timed words."""
+    source, codes, words = np.zeros(0), [], []
+    for _ in range(phrases):
+        # English takes longer to say, so the speaker waits until it is at most 2 s behind.
+        begins = max(len(source) / SAMPLE_RATE, len(codes) / FRAME_RATE - 2)
+        digits, samples, starts = phrase(language, rng)
+        wait = np.zeros(round(begins * SAMPLE_RATE) - len(source))
+        source = np.concatenate([source, wait, samples])
+        for digit, start in zip(digits, starts, strict=True):
+            codes += [SILENCE] * (int((begins + start) * FRAME_RATE) + LAG_FRAMES - len(codes))
+            words.append({"text": ENGLISH.split()[digit], "start": len(codes) / FRAME_RATE})
+            codes += voice[digit]
+    return source, [*codes, SILENCE], words
 
 
-def write_set(folder, name, languages, voice):
+def write_set(folder, name, languages, most_phrases, voice):
     (folder / name).mkdir(parents=True)
     rng = random.Random(name)
     with (folder / f"{name}.jsonl").open("w") as rows:
         for index, language in enumerate(languages):
-            digits, source, starts = source_clip(language, rng)
-            text = " ".join(ENGLISH.split()[digit] for digit in digits)
+            source, codes, words = pair(language, rng.randint(1, most_phrases), voice, rng)
+            text = " ".join(word["text"] for word in words)
             row = {"source": f"{name}/{index}.{language}.flac", "text": text}
             soundfile.write(folder / row["source"], source, SAMPLE_RATE)
             if name == "train":
-                codes, words = target_codes(digits, starts, voice)
                 row |= {"target": f"{name}/{index}.en.json", "words": words}
                 (folder / row["target"]).write_text(json.dumps({"codes": codes}))
             print(json.dumps(row), file=rows)
@@ -80,5 +85,5 @@ def write_set(folder, name, languages, voice):
 
 if __name__ == "__main__":
     voice = list(english_words())
-    for name, languages in SETS.items():
-        write_set(Path(sys.argv[1]), name, languages, voice)
+    for name, (languages, most_phrases) in SETS.items():
+        write_set(Path(sys.argv[1]), name, languages, most_phrases, voice)
