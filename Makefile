@@ -1,6 +1,6 @@
 BIN := .venv/bin
 
-.PHONY: serve demo test lint setup setup-dev
+.PHONY: serve demo test lint pins setup setup-dev
 
 serve: setup  ## The whole service on this machine. Flags go in ARGS: make serve ARGS="--model digits"
 	exec $(BIN)/hibiki serve $(ARGS)
@@ -8,17 +8,25 @@ serve: setup  ## The whole service on this machine. Flags go in ARGS: make serve
 demo: setup  ## Send a bundled clip through the service, on the digits model
 	HIBIKI_LOG_LEVEL=warning $(BIN)/python scripts/demo.py
 
+# One BLAS thread each, since the two processes already fill two cores.
 test: setup-dev
-	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
-lint: setup-dev
+lint: setup-dev node_modules
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
+	npm run --silent lint
+
+pins:  ## Bring constraints.txt into line with pyproject.toml. ARGS=--upgrade moves every pin
+	@scripts/pin $(ARGS)
 
 setup:
-	@scripts/setup --no-dev
+	@scripts/setup
 
 setup-dev:
-	@scripts/setup --extra eval
+	@scripts/setup --requirements pyproject.toml --extra eval --group dev
+
+node_modules: package-lock.json
+	npm ci --no-audit --no-fund
