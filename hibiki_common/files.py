@@ -2,17 +2,30 @@
 
 import os
 import secrets
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 PARTIAL_NAMES = ".hibiki-*.part"
 
 
+def sync_to_disk(descriptor: int) -> None:
+    """Waits until a file or folder would survive a power cut."""
+    if sys.platform == "darwin":
+        import fcntl  # Windows has none.
+
+        # macOS's fsync stops at the drive's cache. It is all that some network shares offer.
+        with suppress(OSError):
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+            return
+    os.fsync(descriptor)
+
+
 @contextmanager
 def replacing(path: str | os.PathLike[str], *, durably: bool = False) -> Iterator[BinaryIO]:
-    """What is written takes the place of `path` when the block ends without an error.
+    """Opens a file that takes the place of `path` when the block ends without an error.
 
     `durably` waits for the disk first, so that a power cut cannot leave half of either version.
     """
@@ -25,11 +38,11 @@ def replacing(path: str | os.PathLike[str], *, durably: bool = False) -> Iterato
     target = target.resolve()
     partial = target.with_name(PARTIAL_NAMES.replace("*", secrets.token_hex(8)))
     try:
-        with partial.open("xb") as file:
+        with partial.open("x+b") as file:
             yield file
             if durably:
                 file.flush()
-                os.fsync(file.fileno())
+                sync_to_disk(file.fileno())
         partial.replace(target)
     finally:
         partial.unlink(missing_ok=True)
