@@ -6,7 +6,7 @@ from safetensors.numpy import load_file
 
 from hibiki_infer.checkpoint.config_file import model_config, read_settings
 from hibiki_infer.checkpoint.tensor_files import language_model_tensors
-from hibiki_infer.training.parameters import parameters_of
+from hibiki_lab.training.parameters import parameters_of
 from tests.engine.references import DATA
 
 

@@ -6,12 +6,12 @@ import pytest
 
 from hibiki_infer.engine.row import tail_cap
 from hibiki_infer.errors import DatasetError
-from hibiki_infer.evaluation.pairs import read_rows
 from hibiki_infer.frames import EOS, PADDING, WORD_FOLLOWS
-from hibiki_infer.training.codes import CodeCache
-from hibiki_infer.training.examples import Target, Variation, spoken, spread
-from hibiki_infer.training.pairs import EncodedPair, encode_pair, parse_pair
-from hibiki_infer.training.starting_point import starting_point
+from hibiki_lab.evaluation.pairs import read_rows
+from hibiki_lab.training.codes import CodeCache
+from hibiki_lab.training.examples import Target, Variation, spoken, spread
+from hibiki_lab.training.pairs import EncodedPair, encode_pair, parse_pair
+from hibiki_lab.training.starting_point import starting_point
 from tests.engine.references import DATA, EXPECTED
 
 SILENCE = np.array([7, 7])

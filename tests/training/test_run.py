@@ -8,15 +8,15 @@ import pytest
 
 from hibiki_infer.errors import ModelTooLarge, TrainingError
 from hibiki_infer.model.language_model import LanguageModel
-from hibiki_infer.training import run, trainer
-from hibiki_infer.training.initial_head import initial_head
-from hibiki_infer.training.losses import imitation_loss, translation_loss
-from hibiki_infer.training.parameters import Parameters
-from hibiki_infer.training.progress import Update
-from hibiki_infer.training.run import Run, Validation
-from hibiki_infer.training.run_folder import RunFolder
-from hibiki_infer.training.teacher_forcing import Steps, forced_logits
-from hibiki_infer.training.trainer import Schedule, Trainer
+from hibiki_lab.training import run, trainer
+from hibiki_lab.training.initial_head import initial_head
+from hibiki_lab.training.losses import imitation_loss, translation_loss
+from hibiki_lab.training.parameters import Parameters
+from hibiki_lab.training.progress import StageProgress
+from hibiki_lab.training.run import Run, Validation
+from hibiki_lab.training.run_folder import RunFolder
+from hibiki_lab.training.teacher_forcing import Steps, forced_logits
+from hibiki_lab.training.trainer import Schedule, Trainer
 from tests.training.small_models import random_example, small_model
 
 SCHEDULE = Schedule(steps=6, learning_rate=1e-3, batch_size=2, seed=0)
@@ -38,7 +38,7 @@ def train(path, report=lambda _: None, validation=None, recipe=None):
 
 def dying_at(step):
     def report(update):
-        if isinstance(update, Update) and update.done == step:
+        if isinstance(update, StageProgress) and update.done == step:
             raise KeyboardInterrupt
 
     return report
@@ -88,7 +88,7 @@ def test_a_head_has_the_same_loss_however_many_steps_it_takes_at_once(monkeypatc
     teacher, head = LanguageModel(Parameters(parameters), config), initial_head(parameters, config)
     steps = Steps.of([random_example(config, 7), random_example(config, 4)], config)
     (whole,) = imitation_loss(teacher, steps, 0)
-    monkeypatch.setattr("hibiki_infer.training.losses.HEAD_STEPS_AT_ONCE", 3)
+    monkeypatch.setattr("hibiki_lab.training.losses.HEAD_STEPS_AT_ONCE", 3)
     in_parts = [float(term(head)) for term in imitation_loss(teacher, steps, 0)]
     assert (len(in_parts), sum(in_parts)) == (4, pytest.approx(float(whole(head)), rel=1e-5))
 
@@ -127,7 +127,7 @@ def test_an_interrupted_run_ends_with_the_very_same_weights(tmp_path, monkeypatc
 
     news = []
     assert train(tmp_path / "cut", news.append)[1] == uninterrupted
-    assert [each.done for each in news if isinstance(each, Update)] == [3, 4, 5, 6]
+    assert [each.done for each in news if isinstance(each, StageProgress)] == [3, 4, 5, 6]
     assert not half_saved.exists()
 
 

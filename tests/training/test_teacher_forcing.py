@@ -4,15 +4,14 @@ import mlx.core as mx
 import numpy as np
 import pytest
 
-from hibiki_infer.engine.batch import Batch
 from hibiki_infer.engine.messages import Request, Sampling
-from hibiki_infer.engine.plan import Plan
 from hibiki_infer.engine.row import Row
 from hibiki_infer.model.language_model import LanguageModel
 from hibiki_infer.model.sampler import Sampler
-from hibiki_infer.training.initial_head import initial_head, without_depformer
-from hibiki_infer.training.parameters import Parameters
-from hibiki_infer.training.teacher_forcing import Steps, forced_logits
+from hibiki_lab.training.initial_head import initial_head, without_depformer
+from hibiki_lab.training.parameters import Parameters
+from hibiki_lab.training.teacher_forcing import Steps, forced_logits
+from tests.engine.rows import batch_of
 from tests.training.small_models import random_example, small_model
 
 
@@ -41,7 +40,7 @@ def test_the_engine_runs_a_parallel_head_as_it_was_trained(name):
     sources = [expected["source"][:30], expected["source"][30:]]
     silence = np.zeros(30 * 1920, np.float32)
     rows = [Row(Request(silence, Sampling(0), None), config, lead_in=each) for each in sources]
-    batch = Batch(model, Plan("cpu", 2, (config.context,), 0))
+    batch = batch_of(model, rows)
     for _ in range(30):
         batch.queue_step(rows)()
 
@@ -56,9 +55,7 @@ def test_the_engine_runs_a_parallel_head_as_it_was_trained(name):
 
 def test_codebooks_sampled_together_are_those_sampled_in_turn():
     _, config, _ = small_model()
-    sampler = Sampler(
-        config.sampling, mx.array([[0, 0.8], [0.8, 0]]), mx.random.uniform(shape=(2, 5))
-    )
+    sampler = Sampler(config.sampling, mx.random.uniform(shape=(5, 2, 2)))
     logits = mx.random.normal((4, 2, 300))
     in_turn = [sampler(1 + book, logits[book]).tolist() for book in range(4)]
     assert sampler(slice(1, None), logits).tolist() == in_turn

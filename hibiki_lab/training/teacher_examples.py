@@ -8,19 +8,19 @@ from pathlib import Path
 import numpy as np
 
 from hibiki_infer.audio import reader
-from hibiki_infer.audio.cutting import Cutter
 from hibiki_infer.audio.limits import DEFAULT_LIMITS
 from hibiki_infer.engine.engine import Engine
 from hibiki_infer.engine.messages import Sampling
 from hibiki_infer.engine.pending import Pending
 from hibiki_infer.errors import DatasetError
-from hibiki_infer.evaluation.pairs import blaming, check_every
 from hibiki_infer.frames import Samples, Tokens
-from hibiki_infer.training.codes import CodeCache, digest
-from hibiki_infer.training.examples import ended, example
-from hibiki_infer.training.progress import Report, tracked
-from hibiki_infer.training.recordings import Recording
-from hibiki_infer.training.starting_point import ENGINE_ROWS, StartingPoint
+from hibiki_infer.pipeline.cutting import cut
+from hibiki_lab.evaluation.pairs import blaming, check_every
+from hibiki_lab.training.codes import CodeCache, digest
+from hibiki_lab.training.examples import ended, example
+from hibiki_lab.training.progress import Reporter, tracked
+from hibiki_lab.training.recordings import Recording
+from hibiki_lab.training.starting_point import ENGINE_ROWS, StartingPoint
 
 PieceKey = tuple[str, int]
 
@@ -37,13 +37,13 @@ class Teacher:
     def hear(self, recording: Recording) -> None:
         with blaming(recording.path.name):
             blocks = reader.read(recording.path, DEFAULT_LIMITS, [])
-            for piece in Cutter(blocks, self._config.max_piece_seconds):
+            for piece in cut(blocks, self._config.max_piece_seconds):
                 self._keys.append(key := (recording.digest, piece.span.start))
                 if self._cache.get(key) is None:
                     self._translate(key, piece.samples)
 
     def examples(self) -> list[Tokens]:
-        """One for each piece heard. It is empty where the model ran away."""
+        """Finish every piece heard and give its example, which is empty if the model ran away."""
         while self._running:
             self._keep_oldest()
         return [cached["frames"] for key in self._keys if (cached := self._cache.get(key))]
@@ -69,7 +69,7 @@ def teacher_examples(
     recordings: Sequence[Recording],
     of: Path,
     cache: CodeCache,
-    report: Report,
+    report: Reporter,
 ) -> list[Tokens]:
     with closing(Engine.load(start.model, base=start.base, max_rows=ENGINE_ROWS)) as engine:
         teacher = Teacher(start, engine, cache)

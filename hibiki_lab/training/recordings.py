@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from hibiki_common.warnings import TranslationWarning
 from hibiki_infer.audio import reader
 from hibiki_infer.audio.activity import (
     Flags,
@@ -14,17 +15,18 @@ from hibiki_infer.audio.activity import (
     find_speech,
     speech_band_levels,
 )
-from hibiki_infer.audio.cutting import MARGIN_FRAMES
 from hibiki_infer.audio.limits import DEFAULT_LIMITS
-from hibiki_infer.evaluation.pairs import blaming
 from hibiki_infer.frames import FRAME_RATE, FRAME_SAMPLES, Samples, Tokens
 from hibiki_infer.model.config import ModelConfig
-from hibiki_infer.notices import Notice
-from hibiki_infer.training.codes import CodeCache, Coder, digest_files
+from hibiki_infer.pipeline.cutting import MARGIN_FRAMES
+from hibiki_lab.evaluation.pairs import blaming
+from hibiki_lab.training.codes import CodeCache, Coder, digest_files
 
 
 @dataclass(frozen=True)
 class Recording:
+    """A source or a target that is audio, known by a digest of its bytes."""
+
     path: Path
     digest: str
     seconds: float
@@ -36,8 +38,8 @@ class Recording:
             return cls(path, digest_files([path]), seconds)
 
     def read(self) -> tuple[Samples, Flags]:
-        """Its samples, and the frames that hold speech. With a part missing, its text is untrue."""
-        faults: list[Notice] = []
+        """Decode the samples and find the speech. A damaged file is refused: its text is untrue."""
+        faults: list[TranslationWarning] = []
         with blaming(self.path.name):
             samples = np.concatenate(list(reader.read(self.path, DEFAULT_LIMITS, faults)))
         if faults:
@@ -59,15 +61,15 @@ class Recording:
 
 
 @dataclass(frozen=True)
-class CodesFile:
-    """A model's own speech, as a job's `/codes` gives it. Its audio would encode to other codes."""
+class TargetCodes:
+    """A target that is a job's `/codes`: the model's own, which its audio would not encode to."""
 
     digest: str
     # Inserted silence is -1.
     codes: Tokens
 
     @classmethod
-    def at(cls, path: Path, config: ModelConfig) -> "CodesFile":
+    def at(cls, path: Path, config: ModelConfig) -> "TargetCodes":
         with blaming(path.name):
             content = path.read_bytes()
         books, most = config.target_codebooks, config.audio_vocabulary - 1

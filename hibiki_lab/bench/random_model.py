@@ -5,14 +5,21 @@ from collections.abc import Sequence
 
 import mlx.core as mx
 
-from hibiki_infer.checkpoint.loader import LoadedModel, materialize, parse_quantization
+from hibiki_common.words import Word
+from hibiki_infer.checkpoint.loader import (
+    LoadedModel,
+    materialize,
+    parse_quantization,
+    prepare,
+    working_precision,
+)
 from hibiki_infer.checkpoint.stored_weights import Quantization
 from hibiki_infer.codec.mimi import Mimi
 from hibiki_infer.frames import FRAME_RATE, Tokens
 from hibiki_infer.model.config import ModelConfig, StackConfig
 from hibiki_infer.model.language_model import LanguageModel
 from hibiki_infer.model.weights import DenseLinear, Linear
-from hibiki_infer.tokenizer import Tokenizer, Word
+from hibiki_infer.tokenizer import Tokenizer
 
 _CODEBOOK_DELAYS = (0, *[2] * 15)
 ZERO_3B = ModelConfig(
@@ -65,8 +72,13 @@ def random_model(quantization: str | None, config: ModelConfig = ZERO_3B) -> Loa
     # As published: Soniqo's quantized builds compute in float16, and Kyutai's in bfloat16.
     dtype = mx.float16 if quantization else mx.bfloat16
     language_model = LanguageModel(RandomWeights(dtype, parse_quantization(quantization)), config)
-    mimi = Mimi(RandomWeights(mx.float32), config.source_codebooks, config.target_codebooks)
+    mimi = Mimi(
+        RandomWeights(mx.float32),
+        config.source_codebooks,
+        config.target_codebooks,
+        working_precision(mx.float16),
+    )
     materialize(language_model)
     materialize(mimi)
     precision = quantization or "bfloat16"
-    return LoadedModel("random weights", precision, language_model, mimi, NumberTokenizer())
+    return prepare("random weights", precision, language_model, mimi, NumberTokenizer())

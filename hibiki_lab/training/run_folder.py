@@ -10,16 +10,18 @@ from typing import Any, cast
 
 import mlx.core as mx
 
+from hibiki_common.files import PARTIAL_NAMES
 from hibiki_infer.checkpoint.model_folder import WEIGHTS_NAME, write_tensors
 from hibiki_infer.checkpoint.tensor_files import Tensors
 from hibiki_infer.errors import TrainingError
-from hibiki_infer.files import PARTIAL_NAMES
 
 FORMAT_VERSION = 1
 
 
 @dataclass
-class Record:
+class RunRecord:
+    """How far a run has got, and what it was started with."""
+
     # Everything that the weights depend on, by the name that a user knows it by.
     recipe: dict[str, Any]
     steps_done: int = 0
@@ -29,6 +31,8 @@ class Record:
 
 
 class RunFolder:
+    """The places of a run's files, and the lock that keeps a second run out."""
+
     def __init__(self, path: Path) -> None:
         self.path, self.weights = path, path / WEIGHTS_NAME
         self.workspace = path / "training"
@@ -50,10 +54,10 @@ class RunFolder:
                 left_by_a_kill.unlink()
             yield
 
-    def resume(self, recipe: dict[str, Any]) -> tuple[Record, Tensors]:
-        """What was last saved, its tensors not yet read; or else a record at step 0."""
+    def resume(self, recipe: dict[str, Any]) -> tuple[RunRecord, Tensors]:
+        """Read the last saved record and its lazy tensors, or else start a record at step 0."""
         if not self._state.exists():
-            return Record(recipe), {}
+            return RunRecord(recipe), {}
         loaded = mx.load(str(self._state), return_metadata=True)
         state, metadata = cast(tuple[Tensors, dict[str, str]], loaded)
         saved = json.loads(metadata["record"])
@@ -64,8 +68,8 @@ class RunFolder:
                 f"{self.path} holds a run that differs in its {', '.join(changed)}: "
                 "repeat that run's command to resume it, or name a new folder"
             )
-        return Record(**saved), state
+        return RunRecord(**saved), state
 
-    def save(self, record: Record, state: Tensors) -> None:
-        """One file, so that the record and the tensors cannot be of different steps."""
+    def save(self, record: RunRecord, state: Tensors) -> None:
+        """Save the record and the tensors in one file, so that they are always of one step."""
         write_tensors(self._state, state, {"record": json.dumps(asdict(record))})

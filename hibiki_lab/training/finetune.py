@@ -11,18 +11,18 @@ from tempfile import TemporaryDirectory
 import mlx.core as mx
 
 from hibiki_infer.checkpoint.model_folder import Traits, origin, write_companions
-from hibiki_infer.evaluation.outputs import translate_pairs
-from hibiki_infer.evaluation.pairs import Pair, check_every, read_pairs, read_rows
-from hibiki_infer.training.codes import CodeCache, digest, digest_files
-from hibiki_infer.training.examples import Variation
-from hibiki_infer.training.losses import translation_loss
-from hibiki_infer.training.pairs import TrainingPair, encode_pair, parse_pair
-from hibiki_infer.training.progress import Report, tracked
-from hibiki_infer.training.run import Draw, Run, Validation
-from hibiki_infer.training.run_folder import Record, RunFolder
-from hibiki_infer.training.starting_point import ENGINE_ROWS, StartingPoint
-from hibiki_infer.training.trainer import Schedule, Trainer, require_memory
 from hibiki_infer.translator import Translator
+from hibiki_lab.evaluation.outputs import translate_pairs
+from hibiki_lab.evaluation.pairs import Pair, check_every, read_pairs, read_rows
+from hibiki_lab.training.codes import CodeCache, digest, digest_files
+from hibiki_lab.training.examples import Variation
+from hibiki_lab.training.losses import translation_loss
+from hibiki_lab.training.pairs import TrainingPair, encode_pair, parse_pair
+from hibiki_lab.training.progress import Reporter, tracked
+from hibiki_lab.training.run import Draw, Run, Validation
+from hibiki_lab.training.run_folder import RunFolder, RunRecord
+from hibiki_lab.training.starting_point import ENGINE_ROWS, StartingPoint
+from hibiki_lab.training.trainer import Schedule, Trainer, require_memory
 
 VALIDATIONS = 10
 # Shorter pieces would cut sentences apart, which is worse than a length the model has not seen.
@@ -35,12 +35,13 @@ def finetune(
     folder: RunFolder,
     schedule: Schedule,
     variation: Variation,
-    report: Report,
+    report: Reporter,
     *,
     validation_file: Path | None = None,
     languages: tuple[str, ...] | None = None,
     cache: Path | None = None,
-) -> Record:
+) -> RunRecord:
+    """Train `start` on the pairs, or resume doing so, and write the model into the run's folder."""
     config, files = start.config, start.files
     pairs = read_rows(pairs_file, partial(parse_pair, tokenizer=start.tokenizer, config=config))
     held_out = read_pairs(validation_file) if validation_file else []
@@ -70,7 +71,7 @@ def finetune(
 
 
 def _piece_limit(pairs: Sequence[TrainingPair], limit: float) -> float:
-    """A fine-tune forgets how to go on for longer than its rows did."""
+    """The longest piece to allow: a fine-tune forgets how to go on for longer than its rows."""
     longest = math.ceil(max(pair.source.seconds for pair in pairs))
     return min(max(longest, SHORTEST_PIECE_LIMIT), limit)
 
@@ -81,7 +82,7 @@ def _rows(
     of: Path,
     variation: Variation,
     cache: Path,
-    report: Report,
+    report: Reporter,
 ) -> list[Draw]:
     coder, config = start.coder(), start.config
     shapes = config.delays, config.generated_streams
@@ -95,8 +96,8 @@ def _rows(
 
 
 def _chrf(folder: RunFolder, pairs: Sequence[Pair], weights: Path) -> float:
-    """Free-running, through the engine that will serve it, just as `hibiki eval` scores."""
-    from hibiki_infer.evaluation.scores import score
+    """Score weights free-running, through the serving engine, just as `hibiki eval` does."""
+    from hibiki_lab.evaluation.scores import score
 
     with (
         Translator.from_pretrained(weights, base=str(folder.path), max_rows=ENGINE_ROWS) as model,

@@ -10,8 +10,8 @@ from hibiki_infer.checkpoint.tensor_files import Tensors
 from hibiki_infer.model.config import ModelConfig
 from hibiki_infer.model.language_model import LanguageModel
 from hibiki_infer.model.parallel_head import ParallelHead
-from hibiki_infer.training.parameters import Parameters
-from hibiki_infer.training.teacher_forcing import (
+from hibiki_lab.training.parameters import Parameters
+from hibiki_lab.training.teacher_forcing import (
     Steps,
     codebook_logits,
     forced_logits,
@@ -43,7 +43,7 @@ def translation_loss(config: ModelConfig, steps: Steps, progress: float) -> Iter
 
 
 def imitation_loss(teacher: LanguageModel, steps: Steps, _progress: float) -> Iterator[Term]:
-    """Of a parallel head: its divergence from the teacher's depformer, plus its cross-entropy."""
+    """A parallel head's loss: its divergence from the teacher, plus its cross-entropy."""
     hidden = hidden_states(teacher.temporal, steps)
     taught = codebook_logits(teacher.codebook_head, hidden, steps)
     mx.eval(hidden, taught)

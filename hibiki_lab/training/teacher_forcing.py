@@ -10,6 +10,7 @@ import numpy as np
 from hibiki_infer.frames import Tokens
 from hibiki_infer.model.config import ModelConfig
 from hibiki_infer.model.language_model import CodebookHead, LanguageModel
+from hibiki_infer.model.layer import run_layers
 from hibiki_infer.model.temporal import TemporalTransformer
 
 
@@ -25,10 +26,11 @@ class Steps:
 
     @classmethod
     def of(cls, examples: Sequence[Tokens], config: ModelConfig) -> Self:
-        """Each example is undelayed, `[frames, streams]`, and takes a step for each frame."""
+        """Lay out undelayed `[frames, streams]` examples, with a step for each frame."""
         lengths = np.array([len(example) for example in examples])
-        frames = np.stack([np.pad(e, [(0, lengths.max() - len(e)), (0, 0)]) for e in examples])
-        steps, streams = np.arange(lengths.max())[:, None], np.arange(len(config.delays))
+        longest = max(map(len, examples))
+        frames = np.stack([np.pad(e, [(0, longest - len(e)), (0, 0)]) for e in examples])
+        steps, streams = np.arange(longest)[:, None], np.arange(len(config.delays))
         current, generated = steps - np.array(config.delays), config.generated_streams
         # A generated stream is fed what the step before said.
         heard = current - (streams < generated)
@@ -55,28 +57,27 @@ def forced_logits(model: LanguageModel, steps: Steps) -> tuple[mx.array, mx.arra
 
 
 def hidden_states(temporal: TemporalTransformer, steps: Steps) -> mx.array:
-    """`[steps, dim]`"""
+    """Run the temporal transformer over whole examples, giving `[steps, dim]`."""
     sizes, (examples, longest, _) = temporal.config.temporal, steps.fed.shape
     ago = mx.arange(longest)[:, None] - mx.arange(longest)
     in_window = (ago >= 0) & (ago < temporal.config.context)
 
-    def attend(qkv: mx.array) -> mx.array:
+    def attend(_layer: int, qkv: mx.array) -> mx.array:
         heads = qkv.reshape(examples, longest, -1, sizes.head_dim).swapaxes(1, 2)
         queries, keys, values = mx.split(heads, [sizes.heads, sizes.heads + sizes.kv_heads], axis=1)
-        queries, keys = temporal.rotate(queries, 0), temporal.rotate(keys, 0)
+        queries, keys = temporal.attention.rotate(queries, 0), temporal.attention.rotate(keys, 0)
         read = mx.fast.scaled_dot_product_attention(
             queries, keys, values, scale=sizes.head_dim**-0.5, mask=in_window
         )
         return read.swapaxes(1, 2).reshape(-1, sizes.dim)
 
     x = temporal.embedding(steps.fed.flatten(0, 1))
-    for layer in temporal.layers:
-        x = layer(x, attend)
+    x = run_layers(temporal.layers, x, mx.zeros_like(x), attend)
     return temporal.out_norm(x[steps.real])
 
 
 def codebook_logits(head: CodebookHead, hidden: mx.array, steps: Steps) -> mx.array:
-    """A head sees one step at a time, so each step is simply a row of a batch."""
+    """Run a codebook head with each step as a row of a batch, as it sees only one at a time."""
     logits = []
 
     def force(streams: int | slice, scores: mx.array) -> mx.array:

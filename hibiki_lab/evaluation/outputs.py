@@ -7,12 +7,14 @@ from pathlib import Path
 from threading import Event
 
 from hibiki_infer.errors import DatasetError, InputError
-from hibiki_infer.evaluation.pairs import Pair
 from hibiki_infer.result import Translation
+from hibiki_lab.evaluation.pairs import Pair
 
 
 @dataclass(frozen=True)
-class Output:
+class TranslatedPair:
+    """What the model made of one pair: a row of `outputs.jsonl`."""
+
     line: int
     source: str
     reference: str
@@ -26,17 +28,17 @@ class Output:
 
 def translate_pairs(
     translate: Callable[..., Translation], pairs: Sequence[Pair], folder: Path, at_once: int
-) -> Generator[Output, None, None]:
-    """In the pairs' order. Each row's audio goes in `folder`, named for its line."""
+) -> Generator[TranslatedPair, None, None]:
+    """Translate the pairs and yield them in order, saving each one's audio in `folder`."""
     cancel = Event()
 
-    def translate_pair(pair: Pair) -> Output:
+    def translate_pair(pair: Pair) -> TranslatedPair:
         try:
             result = translate(pair.source, cancel=cancel)
         except InputError as error:
             raise DatasetError(f"line {pair.line}: {str(pair.source)!r}: {error}") from error
         result.save(folder / (audio := f"{pair.line}.wav"))
-        return Output(
+        return TranslatedPair(
             line=pair.line,
             source=str(pair.source),
             reference=pair.text,

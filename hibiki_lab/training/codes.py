@@ -5,12 +5,13 @@ import json
 from collections.abc import Iterable
 from pathlib import Path
 
-import mlx.core as mx
 import numpy as np
 
+from hibiki_common.files import replacing
+from hibiki_infer import backend
 from hibiki_infer.codec.mimi import Encoder
+from hibiki_infer.codec.streams import MimiStreams
 from hibiki_infer.engine.row import LEAD_IN_FRAMES
-from hibiki_infer.files import replacing
 from hibiki_infer.frames import FRAME_SAMPLES, Samples, Tokens, frames_in
 from hibiki_infer.model.config import ModelConfig
 
@@ -20,40 +21,42 @@ SETTLING_FRAMES = 40
 
 
 class Coder:
+    """Encodes sources and targets with Mimi, whose encoder must have codebooks enough for both."""
+
     def __init__(self, encoder: Encoder, config: ModelConfig) -> None:
-        """The encoder must give enough codebooks for both the source and the target."""
         self._encoder, self._config = encoder, config
         nothing = np.zeros(0, np.float32)
-        quiet, self._settled = self._encode(nothing, SETTLING_FRAMES, encoder.fresh_state(), 0)
+        self._settled = self._fresh()
+        quiet = _encode(self._settled, nothing, SETTLING_FRAMES, 0)
         self._lead_in = quiet[:LEAD_IN_FRAMES]
         self.silence: Tokens = quiet[-1, : config.target_codebooks]
 
     def source(self, samples: Samples, frames: int) -> Tokens:
-        """What the engine feeds: the lead-in, the speech, the end marker, and then silence."""
-        codes, _ = self._encode(samples, frames - LEAD_IN_FRAMES, self._encoder.fresh_state(), 0)
+        """Encode what the engine feeds: the lead-in, the speech, the end marker, then silence."""
+        codes = _encode(self._fresh(), samples, frames - LEAD_IN_FRAMES, 0)
         codes[frames_in(len(samples)) :][:1] = self._config.audio_vocabulary
         return np.concatenate([self._lead_in, codes])[:, : self._config.source_codebooks]
 
     def target(self, samples: Samples) -> Tokens:
-        """As it would be encoded after a silence, so that any delay can go before it."""
-        codes, _ = self._encode(samples, frames_in(len(samples)), self._settled, SETTLING_FRAMES)
+        """Encode a target as if it followed a silence, so that any delay can go before it."""
+        codes = _encode(self._settled.fork(), samples, frames_in(len(samples)), SETTLING_FRAMES)
         return codes[:, : self._config.target_codebooks]
 
-    def _encode(
-        self, samples: Samples, frames: int, state: mx.array, frames_done: int
-    ) -> tuple[Tokens, mx.array]:
-        padded = np.pad(samples, (0, frames * FRAME_SAMPLES - len(samples)))
-        blocks = []
-        for start in range(0, frames, BLOCK_FRAMES):
-            block = mx.array(padded[start * FRAME_SAMPLES : (start + BLOCK_FRAMES) * FRAME_SAMPLES])
-            codes, state = self._encoder(block[None], state, mx.array([frames_done + start]))
-            mx.eval(codes, state)
-            blocks.append(np.array(codes[0]))
-        return np.concatenate(blocks), state
+    def _fresh(self) -> MimiStreams:
+        return MimiStreams(self._encoder, block_frames=BLOCK_FRAMES)
+
+
+def _encode(mimi: MimiStreams, samples: Samples, frames: int, frames_done: int) -> Tokens:
+    padded = np.pad(samples, (0, frames * FRAME_SAMPLES - len(samples)))
+    blocks = []
+    for start in range(0, frames, BLOCK_FRAMES):
+        block = padded[None, start * FRAME_SAMPLES : (start + BLOCK_FRAMES) * FRAME_SAMPLES]
+        blocks.append(backend.read(mimi(block, [0], [frames_done + start]))[0])
+    return np.concatenate(blocks)
 
 
 class CodeCache:
-    """Keys are made of what the files hold, not of their names, so an edited file is seen."""
+    """Keeps codes on disk under a digest of their audio, so that an edited file is noticed."""
 
     def __init__(self, folder: Path, *shared_key: object) -> None:
         self._folder, self._shared_key = folder, shared_key

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from hibiki_infer.audio.limits import DEFAULT_LIMITS
 from hibiki_infer.audio.reader import probe
@@ -13,12 +13,11 @@ from hibiki_infer.errors import DatasetError, InputError
 
 MOST_PROBLEMS_SHOWN = 10
 
-Given = TypeVar("Given")
-Made = TypeVar("Made")
-
 
 @dataclass(frozen=True)
 class Pair:
+    """A recording and its reference English."""
+
     line: int
     source: Path
     text: str
@@ -26,6 +25,8 @@ class Pair:
 
 @dataclass(frozen=True)
 class Line:
+    """One row of the file, whose paths are relative to `folder`."""
+
     number: int
     folder: Path
     fields: dict[str, Any]
@@ -50,7 +51,7 @@ def read_pairs(path: Path) -> list[Pair]:
     return read_rows(path, Line.pair)
 
 
-def read_rows(path: Path, parse: Callable[[Line], Made]) -> list[Made]:
+def read_rows[Made](path: Path, parse: Callable[[Line], Made]) -> list[Made]:
     try:
         lines = path.read_text(encoding="utf-8-sig").split("\n")
     except UnicodeDecodeError as error:
@@ -65,13 +66,13 @@ def read_rows(path: Path, parse: Callable[[Line], Made]) -> list[Made]:
     )
 
 
-def check_every(
+def check_every[Given, Made](
     labelled: Iterable[tuple[str, Given]],
     make: Callable[[Given], Made],
     of: Path,
     kind: str = "row",
 ) -> list[Made]:
-    """Goes on past each `ValueError` and then names them, so that no run ends halfway."""
+    """Call `make` on each, then raise once for all its `ValueError`s, so no run ends halfway."""
     made, problems = [], []
     for label, each in labelled:
         try:
@@ -86,7 +87,7 @@ def check_every(
 
 @contextmanager
 def blaming(name: str) -> Iterator[None]:
-    """A recording that cannot be read is a fault of its row."""
+    """Turn a recording that cannot be read into a `ValueError`, which is a fault of its row."""
     try:
         yield
     except (InputError, OSError) as error:

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hibiki_infer.attempts import Engine
 from hibiki_infer.engine.messages import Sampling
 from hibiki_infer.engine.pending import Pending
 from hibiki_infer.frames import SAMPLE_RATE
+from hibiki_infer.pipeline.attempts import EngineLike
 
 SECONDS = 4
 MOST_RMS = 0.10
@@ -16,6 +16,8 @@ MOST_PEAK = 1.1
 
 @dataclass(frozen=True)
 class SilenceGate:
+    """How loud a model's answer to silence is, and whether that passes."""
+
     rms: float
     peak: float
 
@@ -28,8 +30,8 @@ class SilenceGate:
         return f"{verdict} (rms {self.rms:.4f} of {MOST_RMS}, peak {self.peak:.3f} of {MOST_PEAK})"
 
 
-def silence_gate(engine: Engine) -> SilenceGate:
-    """Straight on the engine, because a `Translator` never lets silence reach the model."""
+def silence_gate(engine: EngineLike) -> SilenceGate:
+    """Feed silence straight to the engine, as a `Translator` would not, and measure its answer."""
     silence = np.zeros(SECONDS * SAMPLE_RATE, np.float32)
     blocks = Pending(engine.submit, silence, Sampling()).blocks()
     audio = np.concatenate([block.audio for block in blocks])

@@ -7,20 +7,20 @@ from pathlib import Path
 from hibiki_infer.checkpoint.loader import materialize, working_precision
 from hibiki_infer.checkpoint.model_folder import SAME_TRAITS, origin, write_companions
 from hibiki_infer.errors import DatasetError, ModelError
-from hibiki_infer.evaluation.pairs import check_every
 from hibiki_infer.frames import Tokens
 from hibiki_infer.model.language_model import LanguageModel
-from hibiki_infer.training.codes import CodeCache, digest, digest_files
-from hibiki_infer.training.initial_head import initial_head, without_depformer
-from hibiki_infer.training.losses import imitation_loss
-from hibiki_infer.training.parameters import Parameters
-from hibiki_infer.training.progress import Report
-from hibiki_infer.training.recordings import Recording
-from hibiki_infer.training.run import Draw, Run
-from hibiki_infer.training.run_folder import Record, RunFolder
-from hibiki_infer.training.starting_point import StartingPoint
-from hibiki_infer.training.teacher_examples import teacher_examples
-from hibiki_infer.training.trainer import Schedule, Trainer, require_memory
+from hibiki_lab.evaluation.pairs import check_every
+from hibiki_lab.training.codes import CodeCache, digest, digest_files
+from hibiki_lab.training.initial_head import initial_head, without_depformer
+from hibiki_lab.training.losses import imitation_loss
+from hibiki_lab.training.parameters import Parameters
+from hibiki_lab.training.progress import Reporter
+from hibiki_lab.training.recordings import Recording
+from hibiki_lab.training.run import Draw, Run
+from hibiki_lab.training.run_folder import RunFolder, RunRecord
+from hibiki_lab.training.starting_point import StartingPoint
+from hibiki_lab.training.teacher_examples import teacher_examples
+from hibiki_lab.training.trainer import Schedule, Trainer, require_memory
 
 
 def distill(
@@ -29,11 +29,11 @@ def distill(
     paths: Sequence[Path],
     folder: RunFolder,
     schedule: Schedule,
-    report: Report,
+    report: Reporter,
     *,
     cache: Path | None = None,
-) -> Record:
-    """`paths` are the recordings that were found in `audio_folder`."""
+) -> RunRecord:
+    """Train a parallel head on `paths`, the recordings that were found in `audio_folder`."""
     config, files = start.config, start.files
     if config.has_parallel_head:
         raise ModelError(f"{start.model} has a parallel head already")

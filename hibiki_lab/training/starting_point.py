@@ -6,15 +6,14 @@ from dataclasses import dataclass
 
 import mlx.core as mx
 
-from hibiki_infer import backend
 from hibiki_infer.checkpoint.config_file import model_config
 from hibiki_infer.checkpoint.loader import half_precision, load_mimi, load_tokenizer
 from hibiki_infer.checkpoint.sources import KYUTAI_ZERO, ModelFiles, model_files
 from hibiki_infer.checkpoint.tensor_files import Tensors, language_model_tensors
 from hibiki_infer.model.config import ModelConfig
 from hibiki_infer.tokenizer import Tokenizer
-from hibiki_infer.training.codes import Coder
-from hibiki_infer.training.parameters import parameters_of
+from hibiki_lab.training.codes import Coder
+from hibiki_lab.training.parameters import parameters_of
 
 # Enough to keep a GPU busy, and few enough to fit beside the weights being trained.
 ENGINE_ROWS = 32
@@ -22,6 +21,8 @@ ENGINE_ROWS = 32
 
 @dataclass(frozen=True)
 class StartingPoint:
+    """A model's files and config, as a run needs them."""
+
     model: str
     base: str | None
     files: ModelFiles
@@ -33,7 +34,10 @@ class StartingPoint:
         return half_precision(language_model_tensors(self.files.weights()))
 
     def parameters(self, dtype: mx.Dtype) -> Tensors:
-        return parameters_of(language_model_tensors(self.files.weights()), self.config, dtype)
+        stored = language_model_tensors(self.files.weights())
+        parameters = parameters_of(stored, self.config, dtype)
+        mx.eval(stored)  # so that the GPU does not wait for the disk
+        return parameters
 
     def coder(self) -> Coder:
         codebooks = max(self.config.source_codebooks, self.config.target_codebooks)
@@ -42,8 +46,7 @@ class StartingPoint:
 
 @contextmanager
 def starting_point(model: str | None, base: str | None) -> Iterator[StartingPoint]:
-    """By default Kyutai's own weights, since those that are served by default are quantized."""
-    backend.expect_rows(None)
+    """Open the model to train: by default Kyutai's, as the one that is served is quantized."""
     model = KYUTAI_ZERO if model is None else model
     with model_files(model, base) as files:
         config = model_config(files.settings)

@@ -10,7 +10,7 @@ from hibiki_infer.model.weights import DenseLinear
 
 
 class Parameters:
-    """Building a model from these is cheap and differentiable, so each step builds its own."""
+    """Hands trained tensors to the model. It is cheap and differentiable, so each step uses it."""
 
     def __init__(self, tensors: Tensors) -> None:
         self._tensors = tensors

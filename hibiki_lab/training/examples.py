@@ -40,7 +40,7 @@ class Target:
         return cap - 1 - len(self.frames)
 
     def delayed(self, delay: int, silence: Tokens) -> Tokens:
-        """Up to its EOS. The silence that the recording starts with counts towards the delay."""
+        """The frames up to EOS, `delay` later. Silence at the start counts towards the delay."""
         before = max(min(delay - self.silent_frames_before, self.room), 0)
         after = max(LEAD_IN_FRAMES + self.source_frames - before - len(self.frames), 0)
         pause = _pause(PADDING, silence, max(before, after))
@@ -50,7 +50,7 @@ class Target:
 def spoken(
     words: Sequence[Sequence[int]], starts: Sequence[int], codes: Tokens, silence: Tokens
 ) -> Tokens:
-    """The lead-in, then the codes with each word's tokens from its frame, or as soon as can be."""
+    """Lay out the lead-in and the codes, with each word's tokens at its frame or soon after."""
     text: list[int] = []
     for tokens, start in zip(words, starts, strict=True):
         if (gap := LEAD_IN_FRAMES + start - len(text)) > 0:
@@ -69,7 +69,7 @@ def spread(words: Sequence[str], speech: Flags) -> list[int]:
 
 
 def ended(translation: Tokens, silence: Tokens, config: ModelConfig) -> Tokens:
-    """With EOS, held while the delayed codebooks catch up."""
+    """Append EOS, and hold it while the delayed codebooks catch up."""
     return np.concatenate([translation, _pause(EOS, silence, max(*config.delays, 1))])
 
 

@@ -3,13 +3,14 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from hibiki_infer.bench.clips import random_clips
-from hibiki_infer.bench.measure import ClipsTiming, time_clips, time_steps
 from hibiki_infer.checkpoint.loader import LoadedModel
 from hibiki_infer.engine.engine import plan_for
+from hibiki_infer.engine.loop import EngineLoop
 from hibiki_infer.frames import FRAME_RATE
+from hibiki_lab.bench.clips import random_clips
+from hibiki_lab.bench.measure import ClipsTiming, time_clips, time_steps
 
-CANDIDATE_ROWS = (1, 4, 16, 32, 64, 128, 256, 512)
+CANDIDATE_ROWS = (1, 4, 8, 16, 32, 64, 128, 256, 512)
 STEPS_TIMED = 50
 # More rows make every job slower, so they have to earn their place.
 WORTHWHILE_GAIN = 1.1
@@ -41,6 +42,13 @@ def measure_sizes(
         yield Measurement(
             rows, time_steps(model, plan, STEPS_TIMED), time_clips(model, plan, clips)
         )
+
+
+def live_sessions(model: LoadedModel, max_rows: int) -> int:
+    """How many an engine of that size offers here."""
+    loop = EngineLoop(model, plan_for(model, max_rows))
+    loop.shut_down()
+    return loop.live_capacity
 
 
 def recommended(measurements: Sequence[Measurement]) -> Measurement:

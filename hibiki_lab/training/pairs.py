@@ -9,20 +9,22 @@ import numpy as np
 
 from hibiki_infer.audio.level import adjust_level
 from hibiki_infer.engine.row import tail_cap
-from hibiki_infer.evaluation.pairs import Line
 from hibiki_infer.frames import FRAME_RATE, Tokens
 from hibiki_infer.model.config import ModelConfig
 from hibiki_infer.tokenizer import Tokenizer
-from hibiki_infer.training.codes import CodeCache, Coder
-from hibiki_infer.training.examples import Target, Variation, ended, example, spoken, spread
-from hibiki_infer.training.recordings import CodesFile, Recording
+from hibiki_lab.evaluation.pairs import Line
+from hibiki_lab.training.codes import CodeCache, Coder
+from hibiki_lab.training.examples import Target, Variation, ended, example, spoken, spread
+from hibiki_lab.training.recordings import Recording, TargetCodes
 
 
 @dataclass(frozen=True)
 class TrainingPair:
+    """A checked row of a fine-tune, not yet encoded."""
+
     line: int
     source: Recording
-    target: Recording | CodesFile
+    target: Recording | TargetCodes
     words: list[str]
     tokens: list[list[int]]
     # Of each word, in frames of the target, if the row gives them.
@@ -35,6 +37,8 @@ class TrainingPair:
 
 @dataclass(frozen=True)
 class EncodedPair:
+    """A row as codes, from which a different example is drawn each time."""
+
     target: Target
     # Just long enough for the longest delay.
     source: Tokens
@@ -51,12 +55,12 @@ class EncodedPair:
 
 
 def parse_pair(line: Line, tokenizer: Tokenizer, config: ModelConfig) -> TrainingPair:
-    """Finds the faults that show without decoding any audio."""
+    """Read a row, and refuse it for any fault that shows without decoding its audio."""
     words = line.string("text").split()
     tokens = [tokenizer.spell(word) for word in words]
     source = Recording.at(line.recording("source"))
     target = (
-        CodesFile.at(line.folder / name, config)
+        TargetCodes.at(line.folder / name, config)
         if (name := line.string("target")).lower().endswith(".json")
         else Recording.at(line.recording("target"))
     )

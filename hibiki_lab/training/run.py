@@ -14,9 +14,9 @@ from hibiki_infer.checkpoint.model_folder import write_tensors
 from hibiki_infer.checkpoint.tensor_files import Tensors
 from hibiki_infer.errors import ModelTooLarge
 from hibiki_infer.frames import Tokens
-from hibiki_infer.training.progress import Report, Update
-from hibiki_infer.training.run_folder import RunFolder
-from hibiki_infer.training.trainer import Schedule, Trainer
+from hibiki_lab.training.progress import Reporter, StageProgress
+from hibiki_lab.training.run_folder import RunFolder
+from hibiki_lab.training.trainer import Schedule, Trainer
 
 Draw = Callable[[np.random.Generator], Tokens]
 """Gives one row's example, which may differ from one time to the next."""
@@ -28,16 +28,19 @@ TRAINING_SECONDS_PER_SAVING_SECOND = 20
 
 @dataclass(frozen=True)
 class Validation:
+    """How to score a candidate model, and after how many steps."""
+
     # From a weights file to its chrF.
     score: Callable[[Path], float]
     every: int
 
 
 class Run:
+    """A run that takes up what its folder holds, which must be of the same recipe and schedule."""
+
     def __init__(
-        self, folder: RunFolder, recipe: dict[str, Any], schedule: Schedule, report: Report
+        self, folder: RunFolder, recipe: dict[str, Any], schedule: Schedule, report: Reporter
     ) -> None:
-        """Takes up what the folder holds, which must be of the same recipe and schedule."""
         self.folder, self.schedule, self.report = folder, schedule, report
         self.record, self._saved = folder.resume(asdict(schedule) | recipe)
 
@@ -54,7 +57,7 @@ class Run:
         frozen: Tensors | None = None,
         validation: Validation | None = None,
     ) -> None:
-        """The model that it writes has the `frozen` tensors and the trained ones, as `dtype`."""
+        """Train to the last step, and write the `frozen` and trained tensors as `dtype`."""
 
         def write_model(path: Path) -> None:
             tensors = (frozen or {}) | trainer.parameters
@@ -70,7 +73,7 @@ class Run:
         while trainer.steps_done < total:
             loss = self._step(trainer, rows)
             self.record.steps_done = done = trainer.steps_done
-            self.report(Update("Training", done, total, loss))
+            self.report(StageProgress("Training", done, total, loss))
             if validation and (done % validation.every == 0 or done == total):
                 write_model(self.folder.candidate)
                 self._keep_if_best(validation.score(self.folder.candidate))

@@ -5,7 +5,7 @@ import mlx.core as mx
 from hibiki_infer.checkpoint.tensor_files import Tensors
 from hibiki_infer.model.config import ModelConfig
 from hibiki_infer.model.depformer import Codebook
-from hibiki_infer.training.parameters import Parameters
+from hibiki_lab.training.parameters import Parameters
 
 # Of each layer: its name in the head, and in the depformer's first weight set.
 _LAYER_TENSORS = {
@@ -19,7 +19,7 @@ _LAYER_TENSORS = {
 
 
 def initial_head(stored: Tensors, config: ModelConfig) -> Tensors:
-    """Each codebook's own parts, around the first codebook's layers."""
+    """Build a parallel head from each codebook's own parts and the first codebook's layers."""
     books, dim = range(config.target_codebooks), config.depformer.dim
     text, *embeddings = (Codebook(Parameters(stored), config, book).embedding for book in books)
 

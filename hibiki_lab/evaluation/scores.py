@@ -10,7 +10,7 @@ import jiwer
 from sacrebleu.metrics.bleu import BLEU
 from sacrebleu.metrics.chrf import CHRF
 
-from hibiki_infer.evaluation.outputs import Output
+from hibiki_lab.evaluation.outputs import TranslatedPair
 
 LOOP_WORDS = 4
 LOOP_REPEATS = 3
@@ -18,7 +18,7 @@ LOOP_REPEATS = 3
 
 @dataclass(frozen=True)
 class Scores:
-    """The first six are from 0 to 100, though a word error rate can pass 100."""
+    """A model's scores. The first six are percentages, of which only `wer` can pass 100."""
 
     chrf: float
     bleu: float
@@ -31,7 +31,7 @@ class Scores:
     speed: float
 
 
-def score(outputs: Sequence[Output], seconds: float) -> Scores:
+def score(outputs: Sequence[TranslatedPair], seconds: float) -> Scores:
     texts, references = [each.text for each in outputs], [each.reference for each in outputs]
     said, wanted = [_words(text) for text in texts], [_words(text) for text in references]
     lags = [each.lag_seconds for each in outputs if each.lag_seconds is not None]

@@ -2,24 +2,23 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
-
-Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
-class Update:
+class StageProgress:
+    """How far one stage of a run has got."""
+
     stage: str
     done: int
     total: int
     loss: float | None = None
 
 
-Report = Callable[[Update | str], None]
+Reporter = Callable[[StageProgress | str], None]
 """Told of every update, and of each piece of news."""
 
 
-def tracked(items: Sequence[Item], stage: str, report: Report) -> Iterator[Item]:
+def tracked[Item](items: Sequence[Item], stage: str, report: Reporter) -> Iterator[Item]:
     for done, item in enumerate(items, 1):
         yield item
-        report(Update(stage, done, len(items)))
+        report(StageProgress(stage, done, len(items)))

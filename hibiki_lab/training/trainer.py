@@ -13,8 +13,8 @@ from hibiki_infer.checkpoint.tensor_files import Tensors
 from hibiki_infer.errors import ModelTooLarge, TrainingError
 from hibiki_infer.frames import Tokens
 from hibiki_infer.model.config import ModelConfig
-from hibiki_infer.training.losses import Loss
-from hibiki_infer.training.teacher_forcing import Steps
+from hibiki_lab.training.losses import Loss
+from hibiki_lab.training.teacher_forcing import Steps
 
 WARM_UP_SHARE = 0.05
 LONGEST_WARM_UP = 500
@@ -32,6 +32,8 @@ BUFFER_CACHE_SHARE = 0.1
 
 @dataclass(frozen=True)
 class Schedule:
+    """The learning rate and the rows of each step."""
+
     steps: int
     learning_rate: float
     batch_size: int
@@ -43,7 +45,7 @@ class Schedule:
         return self.learning_rate * min((step + 1) / warm_up, 1) * late
 
     def batch(self, step: int, rows: int) -> list[int]:
-        """It follows from the seed and the step alone, so that a resumed run draws the same."""
+        """Pick a step's rows from the seed and the step alone, so a resumed run picks the same."""
         places = range(step * self.batch_size, (step + 1) * self.batch_size)
         return [int(_shuffled(rows, self.seed, place // rows)[place % rows]) for place in places]
 
@@ -54,6 +56,8 @@ def _shuffled(rows: int, seed: int, epoch: int) -> np.ndarray:
 
 
 class Trainer:
+    """Holds the weights and the optimizer's state, and takes steps."""
+
     def __init__(
         self, parameters: Tensors, loss: Loss, config: ModelConfig, schedule: Schedule
     ) -> None:
@@ -63,7 +67,7 @@ class Trainer:
         self._optimizer.init(parameters)
 
     def step(self, examples: Sequence[Tokens]) -> float:
-        """Gives the loss."""
+        """Update the weights on one batch, and return its loss."""
         # At each step, because the engine that validates sets a limit of its own.
         mx.set_cache_limit(int(BUFFER_CACHE_SHARE * backend.device_memory_bytes()))
         loss, gradients = self._gradients(examples)
@@ -106,7 +110,7 @@ class Trainer:
 
 
 def require_memory(trained: Tensors, frozen: Tensors | None = None) -> None:
-    """A Mac would sooner swap for hours than fail."""
+    """Refuse a run that will not fit, since a Mac would sooner swap for hours than fail."""
     held = [*trained.values()] * COPIES + [*(frozen or {}).values()]
     needed = ROOM_FOR_ACTIVATIONS * sum(tensor.nbytes for tensor in held)
     if needed > (present := backend.device_memory_bytes()):
@@ -117,7 +121,7 @@ def require_memory(trained: Tensors, frozen: Tensors | None = None) -> None:
 
 
 def _parts(examples: Sequence[Tokens]) -> Iterator[list[Tokens]]:
-    """Examples of like length together, since each is padded to the longest of its part."""
+    """Split a batch into parts of like length, since each part is padded to its longest."""
     left = sorted(examples, key=len, reverse=True)
     while left:
         count = max(FRAMES_AT_ONCE // len(left[0]), 1)

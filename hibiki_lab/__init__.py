@@ -1,0 +1,1 @@
+"""Training, evaluation and benchmarks. Serving never imports them."""
