@@ -5,14 +5,21 @@ import ctypes.util
 import os
 import sys
 from collections.abc import Callable
-from typing import Literal, ParamSpec, TypeVar
+from typing import Literal
 
 # Mimi picks other codes at TF32's precision.
 os.environ.setdefault("MLX_ENABLE_TF32", "0")
-# On CUDA, keep what the warm-up builds for every shape, and never abort over a full cache.
-os.environ.setdefault("MLX_CUDA_SDPA_CACHE_SIZE", "1024")
-os.environ.setdefault("MLX_CUDA_GRAPH_CACHE_SIZE", "2048")
-os.environ.setdefault("MLX_ENABLE_CACHE_THRASHING_CHECK", "0")
+if sys.platform == "darwin":
+    # Metal's 40 to 50 make twenty command buffers of a step. Far more can fail at start-up.
+    os.environ.setdefault("MLX_MAX_OPS_PER_BUFFER", "200")
+    os.environ.setdefault("MLX_MAX_MB_PER_BUFFER", "400")
+else:
+    # MLX rebuilds its CUDA graphs at every step, which costs more than it saves.
+    os.environ.setdefault("MLX_USE_CUDA_GRAPHS", "0")
+    os.environ.setdefault("MLX_MAX_OPS_PER_BUFFER", "300")
+    # Keep the attention that cuDNN builds for each shape, and never abort over a full cache.
+    os.environ.setdefault("MLX_CUDA_SDPA_CACHE_SIZE", "1024")
+    os.environ.setdefault("MLX_ENABLE_CACHE_THRASHING_CHECK", "0")
 
 # Idle BLAS threads spin by default, which starves the engine's other threads on a small CPU.
 os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
@@ -25,19 +32,6 @@ import numpy as np
 import psutil
 
 Device = Literal["metal", "cuda", "cpu"]
-Parameters = ParamSpec("Parameters")
-Result = TypeVar("Result")
-
-
-def expect_rows(max_rows: int | None) -> None:
-    """Tune CUDA for a batch size, `None` being the default. It works only before MLX's first use.
-
-    MLX rebuilds its CUDA graphs at every step, which pays only while the kernels are tiny.
-    """
-    if sys.platform == "linux" and (max_rows is None or max_rows > 32):
-        os.environ.setdefault("MLX_USE_CUDA_GRAPHS", "0")
-        os.environ.setdefault("MLX_MAX_OPS_PER_BUFFER", "300")
-        os.environ.setdefault("MLX_MAX_MB_PER_BUFFER", "100000")
 
 
 def device() -> Device:
@@ -56,9 +50,32 @@ def device_memory_bytes() -> int:
     return psutil.virtual_memory().total
 
 
-def compiled(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
+def compiled[**Parameters, Result](
+    function: Callable[Parameters, Result],
+) -> Callable[Parameters, Result]:
     """Compile for a GPU. On a CPU it gains nothing and would need a C++ compiler."""
     return function if device() == "cpu" else mx.compile(function)
+
+
+def elementwise(function: Callable[[mx.array], mx.array]) -> Callable[[mx.array], mx.array]:
+    """Compile for a GPU as one kernel, which serves every shape."""
+    return function if device() == "cpu" else mx.compile(function, shapeless=True)
+
+
+def keep_resident(budget_bytes: int) -> None:
+    """Asks macOS not to page out or compress what MLX holds, up to the budget."""
+    if device() == "metal":
+        most = int(mx.device_info()["max_recommended_working_set_size"])
+        mx.set_wired_limit(min(budget_bytes, most))
+
+
+def read(array: mx.array) -> np.ndarray:
+    """Waits for an array and copies it. NumPy alone would not notice that its evaluation failed."""
+    mx.eval(array)
+    if device() == "metal":
+        # If an earlier command buffer failed, MLX raises that only when the next is begun.
+        mx.async_eval(mx.array(0) + 0)
+    return np.array(array)
 
 
 def exp(x: mx.array) -> mx.array:
@@ -67,6 +84,12 @@ def exp(x: mx.array) -> mx.array:
 
 
 def is_out_of_memory(error: Exception) -> bool:
-    """MLX has no exception type for it, and each back end has its own words."""
+    """Whether memory ran out. MLX has no type for that, and each back end has its own words."""
     signs = ("malloc]", "out of memory", "insufficient memory")
     return isinstance(error, MemoryError) or any(sign in str(error).lower() for sign in signs)
+
+
+def is_gpu_timeout(error: Exception) -> bool:
+    """Whether macOS stopped a command buffer because it, or another program's, took too long."""
+    signs = ("ErrorTimeout", "ErrorHang", "ErrorImpactingInteractivity", "ErrorInnocentVictim")
+    return any(sign in str(error) for sign in signs)

@@ -2,7 +2,10 @@
 
 from dataclasses import dataclass
 
-from hibiki_infer.languages import STANDARD_LANGUAGES
+from hibiki_common.languages import STANDARD_LANGUAGES
+
+# The temporal transformer's KV cache is shared out in pages of this many frames.
+PAGE_POSITIONS = 64
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,17 @@
 """The transformer layer that the temporal transformer and the depformer share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import mlx.core as mx
 
+from hibiki_infer.kernels.add_norm import rms_norm
+from hibiki_infer.kernels.fused_matmul import gated, matmul_add, norm_matmul
+from hibiki_infer.kernels.operations import PLAIN, Operations
 from hibiki_infer.model.config import StackConfig
 from hibiki_infer.model.weights import Weights
 
-Attend = Callable[[mx.array], mx.array]
-"""From queries, keys and values side by side to what the heads read. It owns any cache."""
+type Attend = Callable[[int, mx.array], mx.array]
+"""From a layer's index and its queries, keys and values side by side to what its heads read."""
 
 
 class RMSNorm:
@@ -16,7 +19,7 @@ class RMSNorm:
         self.alpha = weights.tensor(f"{name}.alpha", 1, 1, dim).flatten()
 
     def __call__(self, x: mx.array) -> mx.array:
-        return mx.fast.rms_norm(x, self.alpha, 1e-8)
+        return rms_norm(x, self.alpha)
 
 
 class Attention:
@@ -46,12 +49,36 @@ class Layer:
         ]
         self.gatings = [Gating(weights, f"{name}.{each}", config.dim, width) for each in gatings]
 
-    def __call__(self, x: mx.array, attend: Attend, weight_set: int = 0) -> mx.array:
-        attention, gating = self.attentions[weight_set], self.gatings[weight_set]
-        # Not `mx.addmm`: cuBLAS's 16-bit kernels for it crash when processes share a Hopper card.
-        x = x + attention.out_proj(attend(attention.in_proj(self.norm1(x))))
-        gate, value = mx.split(gating.linear_in(self.norm2(x)), 2, axis=-1)
-        return x + gating.linear_out(gate * mx.sigmoid(gate) * value)
+
+def run_layers(
+    layers: Sequence[Layer],
+    x: mx.array,
+    branch: mx.array,
+    attend: Attend,
+    operations: Operations = PLAIN,
+    weight_set: int = 0,
+) -> mx.array:
+    """Takes `x + branch`, `[rows, dim]`, through the layers."""
+    if len(x) <= operations.fused_matmul_rows:
+        return _run_fused(layers, x + branch, attend, weight_set)
+    for index, layer in enumerate(layers):
+        attention, gating = layer.attentions[weight_set], layer.gatings[weight_set]
+        x, normed = operations.add_norm(x, branch, layer.norm1.alpha)
+        branch = attention.out_proj(attend(index, attention.in_proj(normed)))
+        x, normed = operations.add_norm(x, branch, layer.norm2.alpha)
+        branch = gating.linear_out(gated(gating.linear_in(normed)))
+    return x + branch
+
+
+def _run_fused(layers: Sequence[Layer], x: mx.array, attend: Attend, weight_set: int) -> mx.array:
+    """The same in five launches a layer, where there were eight."""
+    for index, layer in enumerate(layers):
+        attention, gating = layer.attentions[weight_set], layer.gatings[weight_set]
+        qkv = norm_matmul(x, layer.norm1.alpha, attention.in_proj)
+        x = matmul_add(attend(index, qkv), attention.out_proj, x)
+        hidden = norm_matmul(x, layer.norm2.alpha, gating.linear_in, gate=True)
+        x = matmul_add(hidden, gating.linear_out, x)
+    return x
 
 
 def stack(weights: Weights, name: str, config: StackConfig, gatings: list[str]) -> list[Layer]:

@@ -2,14 +2,15 @@
 
 import mlx.core as mx
 
+from hibiki_infer.kernels.operations import PLAIN, Operations
 from hibiki_infer.model.config import ModelConfig
-from hibiki_infer.model.layer import stack
+from hibiki_infer.model.layer import run_layers, stack
 from hibiki_infer.model.sampler import Choose
 from hibiki_infer.model.weights import Weights
 
 
 class ParallelHead:
-    """What each codebook has to itself is stored end to end, so that one operation serves all."""
+    """Predicts all codebooks in one pass. Their own tensors lie end to end, to be used at once."""
 
     def __init__(self, weights: Weights, config: ModelConfig) -> None:
         self.config = config
@@ -33,22 +34,26 @@ class ParallelHead:
         )
 
     def __call__(
-        self, hidden: mx.array, text_token: mx.array, previous: mx.array, choose: Choose
+        self,
+        hidden: mx.array,
+        text_token: mx.array,
+        previous: mx.array,
+        choose: Choose,
+        operations: Operations = PLAIN,
     ) -> mx.array:
         by_codebook = (len(hidden), *self.position_embedding.shape)
-        x = (
-            self.projection(hidden).reshape(by_codebook)
-            + self.previous_embedding[previous + self.offsets]
+        projected = self.projection(hidden).reshape(-1, by_codebook[-1])
+        embedded = (
+            self.previous_embedding[previous + self.offsets]
             + self.text_embedding[text_token[:, None]]
             + self.position_embedding
         ).flatten(0, 1)
-        for layer in self.layers:
-            x = layer(x, self._attend)
+        x = run_layers(self.layers, projected, embedded, self._attend, operations)
         x = mx.fast.layer_norm(x, None, None, 1e-5).reshape(by_codebook)
         x = x * self.norm_weight + self.norm_bias
         return choose(slice(1, None), x.swapaxes(0, 1) @ self.heads)
 
-    def _attend(self, qkv: mx.array) -> mx.array:
+    def _attend(self, _layer: int, qkv: mx.array) -> mx.array:
         """Each codebook sees all the others."""
         sizes, books = self.config.depformer, self.config.target_codebooks
         heads = qkv.reshape(-1, books, 3 * sizes.heads, sizes.head_dim).swapaxes(1, 2)

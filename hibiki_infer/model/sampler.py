@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import mlx.core as mx
 
+from hibiki_infer.kernels.operations import PLAIN, Operations
 from hibiki_infer.model.config import SamplingDefaults
 
 Choose = Callable[[int | slice, mx.array], mx.array]
@@ -19,18 +20,16 @@ GREEDY_TEMPERATURE = 2.0**-64
 class Sampler:
     """Chooses one step's tokens. Each takes a single random number, so the host can draw them."""
 
-    def __init__(self, defaults: SamplingDefaults, temperatures: mx.array, draws: mx.array) -> None:
-        """`temperatures` is `[rows, (text, audio)]`; `draws` is `[rows, streams]`, in [0, 1)."""
-        self.defaults = defaults
-        self.temperatures = mx.split(mx.maximum(temperatures, GREEDY_TEMPERATURE), 2, axis=1)
-        self.draws = list(mx.split(draws, draws.shape[1], axis=1))
+    def __init__(
+        self, defaults: SamplingDefaults, draws: mx.array, operations: Operations = PLAIN
+    ) -> None:
+        """`draws` is `[streams, rows, 2]`: a number in [0, 1), and a temperature above 0."""
+        self._defaults, self._sample = defaults, operations.sample
+        self._draws = list(mx.split(draws.flatten(0, 1), len(draws)))
 
     def __call__(self, streams: int | slice, logits: mx.array) -> mx.array:
-        is_audio = streams != 0
-        top_k = self.defaults.audio_top_k if is_audio else self.defaults.text_top_k
-        draws = self.draws[streams] if isinstance(streams, int) else mx.stack(self.draws[streams])
-        rank = max(logits.shape[-1] - top_k, 0)
-        kth_best = mx.partition(logits, rank, axis=-1)[..., rank : rank + 1]
-        scores = mx.where(logits >= kth_best, logits / self.temperatures[is_audio], -mx.inf)
-        cumulative = mx.cumsum(mx.softmax(scores, axis=-1), axis=-1)
-        return mx.argmax(cumulative > draws * cumulative[..., -1:], axis=-1)
+        top_k = self._defaults.text_top_k if streams == 0 else self._defaults.audio_top_k
+        if isinstance(streams, int):
+            return self._sample(logits, self._draws[streams], top_k)
+        tokens = self._sample(logits.flatten(0, 1), mx.concatenate(self._draws[streams]), top_k)
+        return tokens.reshape(logits.shape[:2])

@@ -4,24 +4,18 @@ Each layer names the tensors it needs and their shapes, so the model is its own 
 Names are Kyutai's, with the attention weight sets split.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Protocol
 
 import mlx.core as mx
 
-Reorder = Callable[[mx.array], mx.array]
-"""Permutes the first axis of a matrix."""
-
 
 class DenseLinear:
     def __init__(self, weight: mx.array) -> None:
-        self.transposed = weight.T
+        self.weight, self.transposed = weight, weight.T
 
     def __call__(self, x: mx.array) -> mx.array:
         return x @ self.transposed
-
-    def with_outputs_reordered(self, reorder: Reorder) -> "DenseLinear":
-        return DenseLinear(reorder(self.transposed.T))
 
 
 class QuantizedLinear:
@@ -29,16 +23,15 @@ class QuantizedLinear:
         self.packed, self.scales, self.biases = packed, scales, biases
         self.bits = 32 * packed.shape[1] // inputs
         self.group_size = inputs // scales.shape[1]
+        self.expanded: DenseLinear | None = None
+        """The same weights in 16 bits, where there is room for them and that is faster."""
 
     def __call__(self, x: mx.array) -> mx.array:
+        if self.expanded:
+            return self.expanded(x)
         return mx.quantized_matmul(
             x, self.packed, self.scales, self.biases, group_size=self.group_size, bits=self.bits
         )
-
-    def with_outputs_reordered(self, reorder: Reorder) -> "QuantizedLinear":
-        inputs = self.group_size * self.scales.shape[1]
-        packed, scales, biases = map(reorder, (self.packed, self.scales, self.biases))
-        return QuantizedLinear(packed, scales, biases, inputs)
 
     def dequantized(self, dtype: mx.Dtype) -> mx.array:
         scales, biases = self.scales.astype(dtype), self.biases.astype(dtype)
@@ -59,11 +52,18 @@ class Weights(Protocol):
         """How wide that layer is, where the config does not say."""
 
 
-def tensors_of(layer: object, path: str = "") -> Iterator[tuple[str, mx.array]]:
-    """Every array that a layer holds, however deep, by its path."""
-    if isinstance(layer, mx.array):
-        yield path.lstrip("."), layer
-        return
+def parts_of(layer: object, path: str = "") -> Iterator[tuple[str, object]]:
+    """A layer and everything that it holds, however deep, by its path."""
+    yield path.lstrip("."), layer
     parts = enumerate(layer) if isinstance(layer, list) else getattr(layer, "__dict__", {}).items()
     for name, part in parts:
-        yield from tensors_of(part, f"{path}.{name}")
+        yield from parts_of(part, f"{path}.{name}")
+
+
+def tensors_of(layer: object) -> Iterator[tuple[str, mx.array]]:
+    return ((path, part) for path, part in parts_of(layer) if isinstance(part, mx.array))
+
+
+def bytes_of(layer: object) -> int:
+    """The memory that its tensors take. A transposed matrix shares its original's."""
+    return sum(t.nbytes for path, t in tensors_of(layer) if not path.endswith("transposed"))

@@ -1,0 +1,32 @@
+"""A KV cache in pages, which rows take and give back without anything being copied."""
+
+import mlx.core as mx
+
+from hibiki_infer.kernels.paged_attention import AttentionConfig
+
+BLANK_PAGE = 0
+"""Belongs to no row. The blank rows that fill a batch up to its size write here."""
+
+
+class KVCache:
+    def __init__(self, config: AttentionConfig, layers: int, dtype: mx.Dtype) -> None:
+        self.config, self.pages = config, 0
+        self.layers: list[mx.array] = []
+        self._depth, self._dtype = layers, dtype
+
+    def grow(self, pages: int, most: int | None = None) -> None:
+        """Makes room for that many pages, in powers of two up to `most`, so that it is rare."""
+        if pages <= self.pages:
+            return
+        pages = max(pages, min(1 << (pages - 1).bit_length(), most or 2 * pages))
+        shape = (pages * self.config.page, 2 * self.config.kv_heads, self.config.head_dim)
+        more = [(0, (pages - self.pages) * self.config.page), (0, 0), (0, 0)]
+        mx.synchronize()  # MLX does not know of the writes that a kernel is still making
+        old, self.layers = self.layers, []
+        for _ in range(self._depth):
+            layer = mx.pad(old.pop(0), more) if old else mx.zeros(shape, self._dtype)
+            mx.eval(layer)  # one at a time, or the whole cache would exist twice
+            self.layers.append(layer)
+        if self.pages:
+            mx.clear_cache()  # the old layers would crowd out the buffers that are used again
+        self.pages = pages
