@@ -4,6 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 SAMPLE_RATE = 24_000
+# What can be resampled to it.
+SAMPLE_RATES = range(2_000, 768_001)
 FRAME_SAMPLES = 1_920
 FRAME_RATE = SAMPLE_RATE / FRAME_SAMPLES
 
@@ -13,6 +15,11 @@ PADDING = 3
 
 Samples = NDArray[np.float32]
 Tokens = NDArray[np.int32]
+
+
+def to_pcm16(samples: Samples) -> bytes:
+    """Rounds to 16 bits, little-endian, clipping what lies past full scale."""
+    return np.rint(samples.clip(-1, 1) * 32767).astype("<i2").tobytes()
 
 
 def frames_in(sample_count: int) -> int:

@@ -1,22 +1,15 @@
 """Turns the text stream, one token a frame, into timed words."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 from sentencepiece import SentencePieceProcessor
 
+from hibiki_common.words import Word
 from hibiki_infer.frames import FRAME_RATE, PADDING, Tokens
 
 # The model marks where a word starts but not where it ends.
 FRAMES_HELD_AFTER_LAST_PIECE = 6
-
-
-@dataclass(frozen=True)
-class Word:
-    text: str
-    start: float
-    end: float
 
 
 class Tokenizer:
@@ -33,7 +26,7 @@ class Tokenizer:
         return tokens
 
     def words(self, text_tokens: Tokens | Sequence[int]) -> list[Word]:
-        """The last word of an unfinished stream can still grow, in text and in time."""
+        """Reads the words. The last of an unfinished stream can still grow, in text and time."""
         tokens = np.asarray(text_tokens)
         spellings: list[list[int]] = []
         for frame in np.flatnonzero(tokens > PADDING).tolist():

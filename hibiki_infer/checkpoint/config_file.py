@@ -4,8 +4,8 @@ import json
 from pathlib import Path
 from typing import Any
 
+from hibiki_common.languages import STANDARD_LANGUAGES
 from hibiki_infer.errors import ModelError
-from hibiki_infer.languages import STANDARD_LANGUAGES
 from hibiki_infer.model.config import (
     Conditioner,
     ModelConfig,

@@ -38,7 +38,7 @@ def convert_model(
     base: str | None = None,
     traits: Traits = SAME_TRAITS,
 ) -> None:
-    """The folder appears whole or not at all."""
+    """Write `model` into a new folder, which appears whole or not at all."""
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise ModelError(f"{folder} already exists: name a new or empty folder")
     folder = folder.resolve()
@@ -68,11 +68,13 @@ def convert_weights(
     quantization: Quantization | None,
     layout: LayoutName,
 ) -> None:
-    stored = language_model_tensors(sources)
-    inventory = Inventory(stored, config, half_precision(stored))
-    tensors = dict(_converted(inventory, config, quantization, layout))
-    del stored, inventory  # or they would keep each tensor in memory once that is read
-    write_tensors(target, tensors)
+    # A GPU would wait for the disk, which macOS ends as a timeout if it is slow.
+    with mx.stream(mx.cpu):
+        stored = language_model_tensors(sources)
+        inventory = Inventory(stored, config, half_precision(stored))
+        tensors = dict(_converted(inventory, config, quantization, layout))
+        del stored, inventory  # or they would keep each tensor in memory once that is read
+        write_tensors(target, tensors)
 
 
 def _converted(

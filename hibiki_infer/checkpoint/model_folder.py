@@ -9,11 +9,11 @@ from pathlib import Path
 import mlx.core as mx
 import numpy as np
 
+from hibiki_common.files import replacing
 from hibiki_infer.checkpoint.config_file import FORMAT_VERSION, Settings, model_config
 from hibiki_infer.checkpoint.loader import require_finite
 from hibiki_infer.checkpoint.sources import ModelFiles
 from hibiki_infer.checkpoint.tensor_files import Tensors, mimi_tensors
-from hibiki_infer.files import replacing
 from hibiki_infer.model.config import ModelConfig
 
 WEIGHTS_NAME = "hibiki.safetensors"
@@ -36,7 +36,7 @@ SAME_TRAITS = Traits()
 
 
 def write_companions(folder: Path, files: ModelFiles, traits: Traits, changes: Settings) -> None:
-    """All but the weights: Mimi, the tokenizer, and the config of `files` with those changes."""
+    """Write all but the weights: Mimi, the tokenizer, and the config with those changes."""
     with replacing(folder / TOKENIZER_NAME) as file:
         file.write(files.tokenizer().read_bytes())
     write_tensors(folder / MIMI_NAME, mimi_tensors(files.mimi()))

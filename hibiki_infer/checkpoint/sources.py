@@ -7,8 +7,10 @@ from dataclasses import dataclass, replace
 from importlib import resources
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Self
 
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
+from huggingface_hub.errors import LocalEntryNotFoundError
 
 from hibiki_infer.checkpoint.config_file import Settings, read_settings
 from hibiki_infer.errors import ModelError
@@ -29,7 +31,9 @@ KNOWN_FINE_TUNES: dict[str, Settings] = {
 
 
 @dataclass(frozen=True)
-class Folder:
+class LocalFolder:
+    """A model's files on this machine."""
+
     path: Path
 
     def fetch(self, name: str) -> Path:
@@ -40,11 +44,13 @@ class Folder:
 
 @dataclass(frozen=True)
 class HubRepo:
+    """A model's files on the Hugging Face hub, fetched through its cache."""
+
     id: str
     revision: str | None
 
     @classmethod
-    def parse(cls, name: str) -> "HubRepo":
+    def parse(cls, name: str) -> Self:
         repo, _, revision = name.partition("@")
         return cls(repo, revision or None)
 
@@ -56,8 +62,10 @@ class HubRepo:
                 return Path(cached)
             return Path(hf_hub_download(self.id, name, revision=self.revision))
         except Exception as error:  # the hub's errors and its HTTP client's share no base
-            reason = " ".join(str(error.__cause__ or error).split())
-            message = f"{self.id} is not a folder, and the hub did not give its {name}: {reason}"
+            # This one error says only "check your connection", and its cause has the reason.
+            reason = isinstance(error, LocalEntryNotFoundError) and error.__cause__
+            words = " ".join(str(reason or error).split())
+            message = f"{self.id} is not a folder, and the hub did not give its {name}: {words}"
             raise ModelError(message) from error
 
 
@@ -66,7 +74,7 @@ class ModelFiles:
     """A model's config, and its other files, each fetched only when it is asked for."""
 
     settings: Settings
-    home: Folder | HubRepo
+    home: LocalFolder | HubRepo
 
     def weights(self) -> list[Path]:
         names = self.settings.get("moshi_name") or "model.safetensors"
@@ -95,7 +103,7 @@ class ModelFiles:
 
 @contextmanager
 def model_files(model: str, base: str | None = None) -> Iterator[ModelFiles]:
-    """A bare weights file takes its config, codec and tokenizer from `base`."""
+    """Find a model's files. A bare weights file takes the others from `base`."""
     path = Path(model).expanduser()
     on_hub = model.startswith(HUB_PREFIX)
     _refuse_pickle(model)
@@ -123,13 +131,13 @@ def model_files(model: str, base: str | None = None) -> Iterator[ModelFiles]:
 
 
 def model_name(model: str) -> str:
-    """What jobs and logs call it. Where a local model lies is no part of its name."""
+    """What jobs and logs call a model. Where a local one lies is no part of its name."""
     path = Path(model).expanduser()
     return path.absolute().name if path.exists() else model
 
 
 def _folder_that_names(weights: Path) -> str | None:
-    """A weights file is not bare if the config beside it is its own."""
+    """The folder of a weights file, if the config in that folder names the file."""
     with suppress(OSError, ModelError):
         if read_settings(weights.with_name("config.json")).get("moshi_name") == weights.name:
             return str(weights.absolute().parent)
@@ -139,14 +147,12 @@ def _folder_that_names(weights: Path) -> str | None:
 def _unpack_digits(folder: Path) -> Path:
     archive = resources.files("hibiki_infer") / "data" / "digits.tar.xz"
     with archive.open("rb") as packed, tarfile.open(fileobj=packed) as tar:
-        for member in tar:  # `extractall` wants a filter that Debian 12's Python lacks
-            if content := tar.extractfile(member):
-                (folder / Path(member.name).name).write_bytes(content.read())
-    return folder
+        tar.extractall(folder, filter="data")
+    return folder / "digits"
 
 
 def _in_folder(path: Path) -> ModelFiles:
-    folder = Folder(path)
+    folder = LocalFolder(path)
     return ModelFiles(read_settings(folder.fetch("config.json")), folder)
 
 

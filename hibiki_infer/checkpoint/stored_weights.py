@@ -1,5 +1,6 @@
 """Hands a checkpoint's tensors to the model, strictly: all are used, each in its right shape."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 import mlx.core as mx
@@ -8,7 +9,7 @@ from hibiki_infer import backend
 from hibiki_infer.checkpoint.layouts import Layout, Place, spelling
 from hibiki_infer.checkpoint.tensor_files import Tensors
 from hibiki_infer.errors import ModelError
-from hibiki_infer.model.weights import DenseLinear, Linear, QuantizedLinear
+from hibiki_infer.model.weights import DenseLinear, Linear, QuantizedLinear, tensors_of
 
 SUPPORTED_BITS = (2, 3, 4, 5, 6, 8)
 SUPPORTED_GROUP_SIZES = (32, 64, 128)
@@ -106,3 +107,45 @@ class StoredWeights:
         if spelling(name) not in self._tensors:
             raise ModelError(f"The checkpoint lacks the tensor {name}")
         return self._tensors[spelling(name)]
+
+
+class ReadWeights(StoredWeights):
+    """Reads each tensor from the disk before the GPU is given work on it, and then lets it go.
+
+    Left to itself, MLX has the GPU wait for the disk, which macOS ends as a timeout if it is slow.
+    """
+
+    def __init__(
+        self,
+        tensors: Tensors,
+        layout: Layout,
+        dtype: mx.Dtype,
+        quantization: Quantization | None = None,
+    ) -> None:
+        """It empties `tensors`, or they would all stay in memory beside what is made of them."""
+        super().__init__(tensors, layout, dtype, quantization)
+        tensors.clear()
+        self._parts_read: Counter[str] = Counter()
+
+    def tensor(self, name: str, *shape: int) -> mx.array:
+        return _computed(super().tensor(name, *shape))
+
+    def linear(self, name: str, outputs: int, inputs: int) -> Linear:
+        return _computed(super().linear(name, outputs, inputs))
+
+    def find(self, name: str, *shape: int) -> mx.array | QuantizedLinear:
+        return self._read(self._layout(name), shape)  # its copies stay on the disk
+
+    def _part(self, place: Place, name: str, shape: tuple[int, ...]) -> mx.array:
+        mx.eval(self._stored(name))
+        part = super()._part(place, name, shape)
+        self._parts_read[name] += 1
+        if self._parts_read[name] == place.parts:
+            del self._tensors[spelling(name)]
+        return part
+
+
+def _computed[Layer](layer: Layer) -> Layer:
+    mx.eval([tensor for _, tensor in tensors_of(layer)])
+    mx.clear_cache()
+    return layer

@@ -64,6 +64,7 @@ def mimi_tensors(path: Path) -> Tensors:
             q, k, v = (tensors.pop(f"{attention}.{part}_proj.weight") for part in "qkv")
         except KeyError as error:
             raise ModelError(f"The checkpoint lacks the tensor {error.args[0]}") from error
+        mx.eval(q, k, v)  # so that the GPU does not wait for the disk
         tensors[f"{attention}.in_proj_weight"] = mx.concatenate([_paired(q), _paired(k), v])
     return tensors
 

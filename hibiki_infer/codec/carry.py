@@ -1,4 +1,4 @@
-"""The state that Mimi carries from one block of a stream to the next."""
+"""The inputs that Mimi's convolutions carry from one block of a stream to the next."""
 
 import math
 from itertools import accumulate
@@ -9,12 +9,12 @@ import mlx.core as mx
 class Carry:
     """One block's access to the past: each causal layer prepends what it kept last time.
 
-    A stream's whole state is one flat vector, all zeros at first, so that any streams can be
+    A stream's state is one flat vector, all zeros at first, so that any streams can be
     stacked into a batch. `sizes` lists its parts in the order in which the layers run.
     """
 
-    def __init__(self, state: mx.array, sizes: list[int], frames_done: mx.array) -> None:
-        self.frames_done = frames_done
+    def __init__(self, state: mx.array, sizes: list[int], is_fresh: mx.array) -> None:
+        self.is_fresh = is_fresh  # [streams, 1]: whether this is the stream's first block
         self._past = iter(mx.split(state, list(accumulate(sizes[:-1])), axis=1))
         self._kept: list[mx.array] = []
 

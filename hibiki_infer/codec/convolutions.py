@@ -5,7 +5,7 @@ from typing import Self
 
 import mlx.core as mx
 
-from hibiki_infer.backend import exp
+from hibiki_infer.backend import elementwise, exp
 from hibiki_infer.codec.carry import Carry
 from hibiki_infer.model.weights import Weights
 
@@ -14,8 +14,10 @@ FILTERS = 64
 ENCODER_STRIDES = (4, 5, 6, 8)
 
 
+@elementwise
 def elu(x: mx.array) -> mx.array:
-    return mx.maximum(x, exp(mx.minimum(x, 0)) - 1)
+    # In 16 bits, subtracting 1 would leave little of a small value.
+    return mx.maximum(x, (exp(mx.minimum(x, 0).astype(mx.float32)) - 1).astype(x.dtype))
 
 
 class CausalConv:

@@ -26,20 +26,22 @@ class ResidualQuantizer:
             weights.tensor(f"{name}.output_proj.weight", DIM, CODE_DIM, 1).squeeze(2)
         )
         codebooks = [_codebook(weights, f"{name}.vq.layers.{i}._codebook") for i in range(stored)]
-        self.codebooks = mx.stack(codebooks[:used])
-        self.half_norms = mx.square(self.codebooks).sum(axis=2) / 2
+        self.codebooks = mx.concatenate(codebooks[:used])
+        # Split once: indexing would copy a codebook at every use.
+        self.each = list(mx.split(self.codebooks, used))
+        self.half_norms = [mx.square(codebook).sum(axis=1) / 2 for codebook in self.each]
 
     def encode(self, latent: mx.array, count: int) -> list[mx.array]:
         residual, codes = self.input_proj(latent), []
-        for index in range(count):
-            codebook = self.codebooks[index]
+        for codebook, half_norms in zip(self.each[:count], self.half_norms, strict=False):
             # The nearest vector, without the term of the distance that is the same for all.
-            codes.append(mx.argmax(residual @ codebook.T - self.half_norms[index], axis=-1))
+            codes.append(mx.argmax(residual @ codebook.T - half_norms, axis=-1).astype(mx.int32))
             residual = residual - codebook[codes[-1]]
         return codes
 
     def decode(self, codes: mx.array) -> mx.array:
-        return self.output_proj(self.codebooks[mx.arange(codes.shape[-1]), codes].sum(axis=-2))
+        offsets = mx.arange(codes.shape[-1]) * CODEBOOK_SIZE
+        return self.output_proj(self.codebooks[codes + offsets].sum(axis=-2))
 
 
 class Quantizer:
@@ -51,7 +53,7 @@ class Quantizer:
 
     def encode(self, latent: mx.array, codebooks: int) -> mx.array:
         codes = self.first.encode(latent, 1) + self.rest.encode(latent, codebooks - 1)
-        return mx.stack(codes, axis=-1).astype(mx.int32)
+        return mx.stack(codes, axis=-1)
 
     def decode(self, codes: mx.array) -> mx.array:
         return self.first.decode(codes[..., :1]) + self.rest.decode(codes[..., 1:])

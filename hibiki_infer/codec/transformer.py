@@ -2,8 +2,9 @@
 
 import mlx.core as mx
 
-from hibiki_infer.codec.carry import Carry
 from hibiki_infer.codec.convolutions import DIM
+from hibiki_infer.kernels.paged_attention import AttentionConfig
+from hibiki_infer.model.layer import Attend
 from hibiki_infer.model.weights import DenseLinear, Weights
 
 LAYERS = 8
@@ -11,7 +12,18 @@ HEADS = 8
 HEAD_DIM = DIM // HEADS
 WIDTH = 2048
 POSITIONS_PER_FRAME = 2
-PAST_POSITIONS = 249  # the window is 250, the position itself included
+WINDOW = 250
+BLOCK_FRAMES = 25
+
+
+def attention_config(block_frames: int = BLOCK_FRAMES) -> AttentionConfig:
+    """A stream has a single page, which holds the window of every position of a block."""
+    page = WINDOW + block_frames * POSITIONS_PER_FRAME
+    return AttentionConfig(HEADS, HEADS, HEAD_DIM, WINDOW, page, 1e4, rope_adjacent_pairs=True)
+
+
+def gelu(x: mx.array) -> mx.array:
+    return x * (1 + mx.erf(x * 0.5**0.5)) / 2
 
 
 class LayerNorm:
@@ -23,7 +35,7 @@ class LayerNorm:
         return mx.fast.layer_norm(x, self.weight, self.bias, 1e-5)
 
 
-class Layer:
+class MimiLayer:
     def __init__(self, weights: Weights, name: str) -> None:
 
         def scaled(matrix: str, inputs: int, scale: str) -> DenseLinear:
@@ -38,35 +50,15 @@ class Layer:
         self.linear1 = weights.linear(f"{name}.linear1", WIDTH, DIM)
         self.linear2 = scaled("linear2", WIDTH, "layer_scale_2")
 
-    def __call__(self, x: mx.array, start: mx.array, mask: mx.array, carry: Carry) -> mx.array:
-        heads = self.in_proj(self.norm1(x)).reshape(*x.shape[:2], -1, HEAD_DIM).swapaxes(1, 2)
-        rotated = mx.fast.rope(
-            heads[:, : 2 * HEADS], HEAD_DIM, traditional=True, base=1e4, scale=1.0, offset=start
-        )
-        keys = carry.extend(rotated[:, HEADS:], PAST_POSITIONS)
-        values = carry.extend(heads[:, 2 * HEADS :], PAST_POSITIONS)
-        read = mx.fast.scaled_dot_product_attention(
-            rotated[:, :HEADS], keys, values, scale=HEAD_DIM**-0.5, mask=mask
-        )
-        x = x + self.out_proj(read.swapaxes(1, 2).reshape(x.shape))
-        wide = self.linear1(self.norm2(x))
-        return x + self.linear2(wide * (1 + mx.erf(wide * 0.5**0.5)) / 2)
-
 
 class Transformer:
     def __init__(self, weights: Weights, name: str) -> None:
-        self.layers = [Layer(weights, f"{name}.transformer.layers.{i}") for i in range(LAYERS)]
+        self.layers = [MimiLayer(weights, f"{name}.transformer.layers.{i}") for i in range(LAYERS)]
 
-    @property
-    def state_sizes(self) -> list[int]:
-        return [PAST_POSITIONS * DIM] * (2 * LAYERS)
-
-    def __call__(self, x: mx.array, carry: Carry) -> mx.array:
-        start = carry.frames_done * POSITIONS_PER_FRAME
-        queries = mx.arange(x.shape[1])[:, None]
-        keys = mx.arange(-PAST_POSITIONS, x.shape[1])
-        in_window = (keys <= queries) & (keys >= queries - PAST_POSITIONS)
-        mask = in_window & (keys >= -start.reshape(-1, 1, 1, 1))
-        for layer in self.layers:
-            x = layer(x, start, mask, carry)
-        return x
+    def __call__(self, block: mx.array, attend: Attend) -> mx.array:
+        """`block` is `[streams, positions, DIM]`."""
+        x = block.flatten(0, 1)
+        for index, layer in enumerate(self.layers):
+            x = x + layer.out_proj(attend(index, layer.in_proj(layer.norm1(x))))
+            x = x + layer.linear2(gelu(layer.linear1(layer.norm2(x))))
+        return x.reshape(block.shape)

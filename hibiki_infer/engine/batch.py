@@ -1,171 +1,148 @@
-"""The language model's batch: a slot and a share of the KV cache for each generating row."""
+"""The language model's batch: a slot in the KV cache for each row, and a step for any of them."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import mlx.core as mx
 import numpy as np
 
-from hibiki_infer.backend import compiled
-from hibiki_infer.engine.plan import Plan, smallest_fitting
-from hibiki_infer.engine.row import LAST_SAMPLED, Row
+from hibiki_infer import backend
+from hibiki_infer.engine.free_list import FreeList
+from hibiki_infer.engine.plan import Plan, pages_for, pages_for_piece
+from hibiki_infer.engine.row import LAST_SAMPLED, Row, longest_piece_frames
 from hibiki_infer.errors import ModelError
+from hibiki_infer.kernels.operations import PLAIN, Operations
+from hibiki_infer.kernels.paged_attention import Slots
+from hibiki_infer.model.config import PAGE_POSITIONS
+from hibiki_infer.model.kv_cache import BLANK_PAGE
 from hibiki_infer.model.language_model import LanguageModel
 from hibiki_infer.model.sampler import Sampler
-from hibiki_infer.model.temporal import KVCache
 
 NOT_FINITE = -1
-# Resizing copies the cache, so a batch shrinks only once it has stayed too large for a while.
-STEPS_BEFORE_SHRINKING = 12
+
+
+class StepInputs(NamedTuple):
+    """What the host gives a step. Rows beyond the real ones are blank."""
+
+    # [rows, streams + 1]: the tokens, then the row's place in the step before.
+    tokens: np.ndarray
+    # As `Slots.table`.
+    slots: np.ndarray
+    # As `Sampler` takes them.
+    draws: np.ndarray
 
 
 class Batch:
-    def __init__(self, model: LanguageModel, plan: Plan) -> None:
+    def __init__(self, model: LanguageModel, plan: Plan, operations: Operations = PLAIN) -> None:
         self.plan = plan
-        self._model = model
-        self._advance = compiled(self._advance_temporal)
-        self._sample = compiled(self._sample_tokens)
+        self._model, self._operations = model, operations
+        self._most_pages = pages_for_piece(model.config, longest_piece_frames(model.config))
+        self._advance = backend.compiled(self._advance_temporal)
+        self._sample = backend.compiled(self._sample_tokens)
         self.release()
 
     def release(self) -> None:
-        """Forget every row and free the cache."""
-        self._slots: dict[Row, int] = {}
-        self._cache: KVCache = []
-        self._hidden = self._reported = mx.array([])
-        self._sampled = mx.zeros((0, self._model.config.generated_streams), mx.int32)
-        self._oversized_steps = 0
-        self._is_spoiled = False
+        """Forgets every row and frees the cache."""
+        self._cache, self._free = self._model.temporal.empty_cache(), FreeList()
+        self._pages: dict[Row, np.ndarray] = {}
+        self._places: dict[Row, int] = {}
+        self._hidden = mx.array([])
+        self._sampled = mx.zeros((1, len(self._model.config.delays)), mx.int32)
 
-    def queue_step(self, rows: Collection[Row]) -> Callable[[], None]:
-        """Queue one step of these rows without waiting. The function returned reads it back."""
-        self._seat(rows)
-        steps = [(row, slot, row.position) for row, slot in self._slots.items()]
-        feed, positions, temperatures, draws = self._blank_inputs(len(self._sampled))
-        slots = list(self._slots.values())
-        feed[slots] = [row.feed[step] for row, _, step in steps]
-        draws[slots] = [row.draws[step] for row, _, step in steps]
-        positions[slots] = [step for _, _, step in steps]
-        temperatures[slots] = [row.temperatures for row, _, _ in steps]
-        # MLX copies a cache that is still being read, instead of writing in place. So wait for the
-        # last step's temporal half: its depformer keeps the device busy meanwhile.
-        mx.eval(self._hidden)
-        self._step(feed, positions, temperatures, draws)
-        self._launch()
-        reported = self._reported
+    def open(self, row: Row) -> None:
+        """Gives the row a slot: all the pages that it can come to need."""
+        pages = [self._free.take() for _ in range(pages_for(self._model.config, row.steps))]
+        blank = [BLANK_PAGE] * (self._most_pages - len(pages))
+        self._pages[row] = np.array(pages + blank, np.int32)
+
+    def close(self, row: Row) -> None:
+        self._free.give_back(page for page in self._pages.pop(row).tolist() if page != BLANK_PAGE)
+
+    def queue_step(self, rows: Sequence[Row]) -> Callable[[], None]:
+        """Queues one step of these rows without waiting. The function returned reads it back.
+
+        That must be called before the step after next is queued.
+        """
+        steps, count = [row.position for row in rows], len(rows)
+        inputs = self.blank_inputs(self.plan.row_count_for(count))
+        inputs.tokens[:count, :-1] = [row.inputs[row.position] for row in rows]
+        inputs.tokens[:count, -1] = [self._places.get(row, 0) for row in rows]
+        inputs.slots[:count, 0] = steps
+        inputs.slots[:count, 1:] = [self._pages[row] for row in rows]
+        draws = inputs.draws.transpose(2, 1, 0)
+        draws[0, :count] = [row.draws[row.position] for row in rows]
+        draws[1, :count] = [row.temperatures for row in rows]
+        reported = self.launch(inputs)
+        self._places = {row: place for place, row in enumerate(rows)}
         for row in rows:
             row.position += 1
 
         def read() -> None:
-            tokens = np.array(reported)
-            spoiled = set(np.flatnonzero(tokens[:, 0] == NOT_FINITE).tolist())
-            if spoiled:
-                self._recover_from_nan()
-            for row, slot, step in steps:
-                if slot in spoiled:
+            tokens = backend.read(reported)[:count]
+            is_spoiled = (tokens[:, 0] == NOT_FINITE).tolist()
+            if any(is_spoiled):
+                self._require_sound_weights()
+            for row, step, said, spoiled in zip(rows, steps, tokens, is_spoiled, strict=True):
+                if spoiled:
                     row.break_off(step)
                 else:
-                    row.record(step, tokens[slot])
+                    row.record(step, said)
 
         return read
 
-    def _recover_from_nan(self) -> None:
-        """One row's overflow is that row's trouble, but NaN from a blank start is the model's."""
-        temporal = self._model.temporal
-        start = mx.array([self._model.config.start_tokens])
-        hidden, _ = temporal(start, mx.array([0]), temporal.empty_cache(1, 8))
-        if mx.isnan(hidden).any():
-            raise ModelError("The model computes NaN from a blank start: its weights are damaged")
-        # No mask hides NaN, so the next step resizes, which overwrites every unused slot.
-        self._is_spoiled = True
-
-    def warm_up(self, rows: int, length: int) -> None:
-        """Compile a step of that shape, and a resize from it."""
-        self.trace_step(rows, length)
-        self._launch()
-        sources = mx.array([0, 0])
-        mx.eval(_moved(self._cache[0], sources, length + 1), self._sampled[sources])
-        self.release()
-
-    def trace_step(self, rows: int, length: int) -> list[mx.array]:
-        """The outputs, not yet computed, of one step of that shape on blank rows."""
-        self._resize(rows, length)
-        self._step(*self._blank_inputs(rows))
-        return [self._sampled, self._reported, *self._cache]
-
-    def _blank_inputs(self, rows: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        return (
-            np.zeros((rows, len(self._model.config.delays)), np.int32),
-            np.zeros(rows, np.int32),
-            np.zeros((rows, 2), np.float32),
-            np.zeros((rows, self._model.config.generated_streams), np.float32),
+    def blank_inputs(self, rows: int) -> StepInputs:
+        config = self._model.config
+        return StepInputs(
+            np.zeros((rows, len(config.delays) + 1), np.int32),
+            np.full((rows, 1 + self._most_pages), BLANK_PAGE, np.int32),
+            np.full((config.generated_streams, rows, 2), 0.5, np.float32),
         )
 
-    def _step(
-        self, feed: np.ndarray, positions: np.ndarray, temperatures: np.ndarray, draws: np.ndarray
-    ) -> None:
-        fed, self._hidden, self._cache = self._advance(
-            mx.array(feed), self._sampled, mx.array(positions), self._cache
-        )
-        self._sampled, self._reported = self._sample(
-            self._hidden, fed, mx.array(temperatures), mx.array(draws)
-        )
+    def launch(self, inputs: StepInputs) -> mx.array:
+        """Starts a step on the device, and returns its tokens without waiting."""
+        # The last step must be done with the cache: MLX does not order a kernel's writes to it,
+        # and a plain scatter would copy it. That step's depformer keeps the device busy meanwhile.
+        mx.eval(self._hidden)
+        outputs = self.trace(inputs)
+        mx.async_eval(self._hidden)
+        mx.async_eval(outputs)
+        return outputs[-1]
 
-    def _launch(self) -> None:
-        mx.async_eval(self._hidden, self._cache)
-        mx.async_eval(self._sampled, self._reported)
+    def trace(self, inputs: StepInputs) -> list[mx.array]:
+        """A step's tokens, not yet computed: for the next step, and for the host."""
+        cache, longest = self._cache, None
+        cache.grow(self._free.highest + 1, self.plan.pages + 1)
+        if self._operations.temporal_attention is PLAIN.temporal_attention:
+            longest = (int(inputs.slots[:, 0].max()) // PAGE_POSITIONS + 1) * PAGE_POSITIONS
+        # Left out of the compiled parts, where CUDA would spend seconds on a kernel for each.
+        tokens = mx.array(inputs.tokens)
+        known, places = tokens[:, :-1], tokens[:, -1]
+        fed = mx.where(known == LAST_SAMPLED, self._sampled[places], known)
+        x = self._model.temporal.embedding(fed)
+
+        self._hidden, cache.layers = self._advance(x, mx.array(inputs.slots), cache.layers, longest)
+        sampled = self._sample(self._hidden, fed, mx.array(inputs.draws))
+        self._sampled = mx.pad(sampled, [(0, 0), (0, self._model.config.source_codebooks)])
+        # The host gets an array of its own: on CUDA, reading one frees its device memory, even if
+        # a queued step still needs it. The final norm spreads a NaN over a row, so a column tells.
+        return [self._sampled, mx.where(mx.isnan(self._hidden[:, :1]), NOT_FINITE, sampled)]
 
     def _advance_temporal(
-        self, feed: mx.array, sampled: mx.array, positions: mx.array, cache: KVCache
-    ) -> tuple[mx.array, mx.array, KVCache]:
-        sampled = mx.pad(sampled, [(0, 0), (0, self._model.config.source_codebooks)])
-        fed = mx.where(feed == LAST_SAMPLED, sampled, feed)
-        return fed, *self._model.temporal(fed, positions, cache)
+        self, x: mx.array, table: mx.array, cache: list[mx.array], longest: int | None
+    ) -> tuple[mx.array, list[mx.array]]:
+        temporal = self._model.temporal
+        slots = Slots(temporal.attention, table, longest=longest)
+        return temporal(x, cache, slots, self._operations), cache
 
-    def _sample_tokens(
-        self, hidden: mx.array, fed: mx.array, temperatures: mx.array, draws: mx.array
-    ) -> tuple[mx.array, mx.array]:
-        """The tokens for the next step, and apart from them those for the host.
+    def _sample_tokens(self, hidden: mx.array, fed: mx.array, draws: mx.array) -> mx.array:
+        sampler = Sampler(self._model.config.sampling, draws, self._operations)
+        return self._model.generate(hidden, fed, sampler, self._operations)
 
-        On CUDA, reading an array frees its device memory, even if a queued step still needs it.
-        """
-        sampler = Sampler(self._model.config.sampling, temperatures, draws)
-        tokens = self._model.generate(hidden, fed, sampler).astype(mx.int32)
-        # The final norm spreads a NaN over the whole row, so one column tells.
-        return tokens, mx.where(mx.isnan(hidden[:, :1]), NOT_FINITE, tokens)
-
-    def _seat(self, rows: Collection[Row]) -> None:
-        self._slots = {row: self._slots[row] for row in rows if row in self._slots}
-        count = smallest_fitting(self.plan.row_counts, len(rows))
-        length = smallest_fitting(self.plan.cache_lengths, max(row.position for row in rows) + 1)
-        has_count, has_length = len(self._sampled), self._cache[0].shape[2] if self._cache else 0
-        is_exact = (count, length) == (has_count, has_length)
-        self._oversized_steps = 0 if is_exact else self._oversized_steps + 1
-        is_too_small = count > has_count or length > has_length
-        if is_too_small or self._is_spoiled or self._oversized_steps > STEPS_BEFORE_SHRINKING:
-            self._resize(count, length)
-        if len(self._slots) < len(rows):
-            free = set(range(len(self._sampled))) - set(self._slots.values())
-            self._slots |= {row: free.pop() for row in rows if row not in self._slots}
-
-    def _resize(self, count: int, length: int) -> None:
-        self._oversized_steps, self._is_spoiled = 0, False
-        if not self._slots:
-            self.release()
-            self._cache = self._model.temporal.empty_cache(count, length)
-            self._sampled = mx.zeros((count, self._sampled.shape[1]), mx.int32)
-            mx.eval(self._cache, self._sampled)
-            return
-        # Spare slots get copies of a seated row, which the mask hides from whoever comes next.
-        sources = mx.array(np.resize(list(self._slots.values()), count).astype(np.int32))
-        self._slots = {row: slot for slot, row in enumerate(self._slots)}
-        self._sampled = self._sampled[sources]
-        for index in range(len(self._cache)):
-            self._cache[index] = _moved(self._cache[index], sources, length)
-            mx.eval(self._cache[index])  # one at a time, or the whole cache would exist twice
-
-
-def _moved(cache: mx.array, sources: mx.array, length: int) -> mx.array:
-    # A gather costs by the element, whatever its size, so it moves eight bytes as one.
-    kept = cache.view(mx.uint64)[sources, :, :length]
-    if kept.shape[2] < length:
-        kept = mx.pad(kept, [(0, 0), (0, 0), (0, length - kept.shape[2]), (0, 0)])
-    return mx.contiguous(kept).view(cache.dtype)
+    def _require_sound_weights(self) -> None:
+        """One row's overflow is that row's trouble, but NaN from a blank start is the model's."""
+        temporal, cache = self._model.temporal, self._model.temporal.empty_cache()
+        cache.grow(1)
+        slots = Slots(temporal.attention, mx.array([[0, BLANK_PAGE]]), longest=1)
+        start = temporal.embedding(mx.array([self._model.config.start_tokens]))
+        if mx.isnan(temporal(start, cache.layers, slots)).any():
+            raise ModelError("The model computes NaN from a blank start: its weights are damaged")

@@ -1,30 +1,31 @@
-"""One turn of the engine: admit rows, queue the next step, then read the step before it."""
+"""One turn of the engine: admit rows, start Mimi, queue the next step, and read the step before."""
 
 import logging
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
-from itertools import islice, product
 
 import mlx.core as mx
-import numpy as np
 
-from hibiki_infer.backend import is_out_of_memory
+from hibiki_infer import backend
 from hibiki_infer.checkpoint.loader import LoadedModel
+from hibiki_infer.codec.transformer import BLOCK_FRAMES
 from hibiki_infer.engine.batch import Batch
-from hibiki_infer.engine.codec_lane import BLOCK_FRAMES, PATIENCE_STEPS, CodecLane
-from hibiki_infer.engine.messages import Block, StepObserver
-from hibiki_infer.engine.mlx_thread import MlxThread
-from hibiki_infer.engine.plan import Plan
-from hibiki_infer.engine.row import LEAD_IN_FRAMES, Row
-from hibiki_infer.engine.scheduler import WaitingRoom
-from hibiki_infer.frames import FRAME_SAMPLES, Samples, Tokens
+from hibiki_infer.engine.messages import FEWEST_LIVE_SESSIONS, Request, StepObserver
+from hibiki_infer.engine.mimi_runner import MimiRunner
+from hibiki_infer.engine.pacer import Pacer
+from hibiki_infer.engine.plan import Plan, pages_for_piece
+from hibiki_infer.engine.row import Row, most_source_frames
+from hibiki_infer.engine.scheduler import Scheduler
+from hibiki_infer.engine.source_lane import SourceLane
+from hibiki_infer.engine.target_lane import TargetLane
+from hibiki_infer.engine.warm_up import lead_in_codes, warm_up
 
 logger = logging.getLogger(__name__)
 
-# The encoder stays far enough ahead for a block to wait for its group, and then to run.
-ENCODER_LEAD_STEPS = PATIENCE_STEPS + 6
+# A cancellation wakes nobody, so rows that only wait are looked at this often.
+LONGEST_SLEEP_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
@@ -34,81 +35,88 @@ class QueuedStep:
     seconds: float
 
 
-class Loop:
-    def __init__(
-        self, model: LoadedModel, plan: Plan, waiting: WaitingRoom, on_step: StepObserver | None
-    ) -> None:
-        # Admitted and not yet wholly delivered, oldest first.
-        self.rows: dict[Row, None] = {}
-        self.generating = 0
-        self.last_step_at: float | None = None
-        self.batch = Batch(model.language_model, plan)
-        self._config = model.language_model.config
-        self._waiting, self._on_step = waiting, on_step
-        self._mimi_thread = MlxThread("mimi")
-        lane = partial(CodecLane, self._mimi_thread, plan.codec_groups)
-        self._encoder = lane("mimi_encode", model.mimi.encoder, _source, _hear)
-        self._decoder = lane("mimi_decode", model.mimi.decoder, _target, self._deliver)
+class EngineLoop:
+    def __init__(self, model: LoadedModel, plan: Plan, on_step: StepObserver | None = None) -> None:
+        """Returns once everything is warm."""
+        self._model, self._on_step = model, on_step
+        self._config = config = model.language_model.config
+        self.scheduler = Scheduler(
+            plan.max_rows,
+            plan.pages,
+            lambda request: pages_for_piece(config, most_source_frames(config, request)),
+        )
+        self.runner = MimiRunner(plan.device, self.scheduler.wake.set)
+        self._encoder = SourceLane(model.mimi.encoder, model.operations, self.runner, plan)
+        self._decoder = TargetLane(
+            model.mimi.decoder, model.operations, self.runner, plan, self._finish
+        )
+        # Every row that has begun, and of those, the ones that hold their slots.
+        self._rows: dict[Request, Row] = {}
+        self._running: dict[Row, None] = {}
         self._step: QueuedStep | None = None
+        self.live_rows = 0
+        self.last_step_at: float | None = None
+        self._may_replay_timeout = True
         mx.set_cache_limit(plan.buffer_cache_bytes)
-        self._lead_in = self._warm_up(plan)
+        backend.keep_resident(plan.most_bytes)
+        self._follow(plan)
+        self._lead_in = lead_in_codes(self._encoder)
+        self.live_capacity = warm_up(config, self.batch, self._encoder, self._decoder)
+        self._release()
 
     @property
     def is_idle(self) -> bool:
-        return not (self.rows or self._step or self._encoder.is_busy or self._decoder.is_busy)
+        is_computing = self._step or self._encoder.is_busy or self._decoder.is_busy
+        return not (self._rows or self.scheduler.waiting or is_computing)
 
     def turn(self) -> None:
         try:
             self._advance()
         except Exception as error:
-            if not is_out_of_memory(error) or self.batch.plan.max_rows == 1:
-                raise
-            self._shrink()
+            self._recover(error)
         if self.is_idle:
-            self.batch.release()
+            self._release()
 
     def shut_down(self) -> None:
-        self._step = None
-        self.batch.release()
-        self._mimi_thread.stop()
+        self._rows.clear()
+        self._release()
+        self.runner.stop()
 
     def _advance(self) -> None:
-        for row in [row for row in self.rows if row.request.canceled.is_set()]:
-            self._drop(row)
-        active = self._admit()
-        self.generating = len(active)
-        ready = [row for row in active if row.steps_fed > LEAD_IN_FRAMES]
-        if any(row.position == row.steps_fed for row in ready):
-            ready = []  # a row keeps its slot only by taking every step, so all wait for its source
+        self.scheduler.wake.clear()
+        started = time.monotonic()
+        for request in [request for request in self._rows if request.canceled.is_set()]:
+            self._drop(self._rows[request])
+        self._admit()
 
+        rows = self._pacer.choose(self._running, started)
         # With no step to wait through, or no other row to wait for, a group goes as it is.
-        hurry = not ready or len(self.rows) == 1
-        self._encoder.start(filter(_needs_source, active), hurry)
-        self._decoder.start(filter(self._has_block, self.rows), hurry)
-        earlier, self._step = self._step, self._queue_step(ready) if ready else None
+        hurry = not rows or len(self._running) == 1
+        for lane in (self._decoder, self._encoder):
+            lane.start(hurry=hurry, beside_live=self._pacer.is_live(started))
+        earlier, self._step = self._step, self._queue_step(rows) if rows else None
         if earlier:
             self._read_step(earlier)
-        only_mimi_left = not (ready or earlier)
-        self._decoder.collect(wait=only_mimi_left and not self._encoder.is_busy)
-        self._encoder.collect(wait=only_mimi_left)
+        collected = self._decoder.collect() | self._encoder.collect()
+        if rows and earlier:
+            self._pacer.observe(len(earlier.rows), time.monotonic() - started, started)
+        elif not (rows or earlier or collected or self.is_idle):
+            self.scheduler.wake.wait(LONGEST_SLEEP_SECONDS)
 
-    def _admit(self) -> list[Row]:
-        """The rows that have steps to take, with as many newcomers as there is room for."""
-        plan = self.batch.plan
-        active = list(islice((row for row in self.rows if row.position < row.steps), plan.max_rows))
+    def _admit(self) -> None:
         # One group of Mimi's at a time, which spreads its work evenly over the steps to come.
-        room = min(plan.max_rows - len(active), plan.codec_groups[-1])
-        requests = self._waiting.admit(room, (row.request for row in active))
-        try:
-            newcomers = [Row(request, self._config, self._lead_in) for request in requests]
-        except Exception:
-            self._waiting.put_back(requests)  # to be tried again, or told why the engine stopped
-            raise
-        for row in newcomers:
-            self.rows[row] = None
-            self._encoder.open(row)
-            self._decoder.open(row)
-        return active + newcomers
+        preempted, admitted = self.scheduler.schedule(self._encoder.group_size(BLOCK_FRAMES))
+        for request in preempted:
+            self._take_slots(self._rows[request])
+        for request in admitted:
+            if request not in self._rows:
+                self._rows[request] = Row(request, self._config, self._lead_in)
+            row = self._rows[request]
+            row.rewind()
+            for holder in (self.batch, self._encoder, self._decoder):
+                holder.open(row)
+            self._running[row] = None
+            self.live_rows += row.is_live
 
     def _queue_step(self, rows: list[Row]) -> QueuedStep:
         started = time.perf_counter()
@@ -119,75 +127,58 @@ class Loop:
         started = time.perf_counter()
         step.read()
         seconds = step.seconds + time.perf_counter() - started
+        share = seconds / len(step.rows)
         for row in step.rows:
-            row.seconds["generation"] += seconds / len(step.rows)
+            row.seconds["generation"] += share
         self.last_step_at = time.time()
         if self._on_step:
             self._on_step(len(step.rows), seconds)
 
-    def _has_block(self, row: Row) -> bool:
-        return row.has_made(self._decoder.frames_done(row) + BLOCK_FRAMES)
-
-    def _deliver(self, row: Row, start: int, audio: Samples) -> None:
-        stop = min(start + BLOCK_FRAMES, row.frames)
-        tokens, audio = row.output(start, stop), audio[: (stop - start) * FRAME_SAMPLES].copy()
-        if stop < row.frames:
-            row.request.deliver(Block(tokens[:, 0], tokens[:, 1:], audio))
-        else:
-            self._drop(row)
-            row.request.deliver(
-                Block(tokens[:, 0], tokens[:, 1:], audio, row.ending, dict(row.seconds))
-            )
+    def _finish(self, row: Row) -> None:
+        self._may_replay_timeout = True
+        self._drop(row)
 
     def _drop(self, row: Row) -> None:
-        del self.rows[row]
-        self._encoder.close(row)
-        self._decoder.close(row)
+        del self._rows[row.request]
+        self.scheduler.finish(row.request)
+        if row in self._running:
+            self._take_slots(row)
 
-    def _shrink(self) -> None:
-        """Halve the batch. Every row replays its steps, so that no caller notices."""
-        self._step = None
-        self.batch.release()
-        self.batch.plan = plan = self.batch.plan.halved()
-        self._encoder.groups = self._decoder.groups = plan.codec_groups
-        for row in self.rows:
-            if row.steps_read < row.steps:
-                row.rewind()
+    def _take_slots(self, row: Row) -> None:
+        del self._running[row]
+        self.live_rows -= row.is_live
+        for holder in (self.batch, self._encoder, self._decoder):
+            holder.close(row)
+
+    def _recover(self, error: Exception) -> None:
+        """Starts every row again. Each replays its steps, so that no caller notices."""
+        plan = self.batch.plan
+        if backend.is_out_of_memory(error) and plan.max_rows > 1:
+            plan = plan.halved(self._config)
+            self.live_capacity = min(self.live_capacity, max(plan.max_rows, FEWEST_LIVE_SESSIONS))
+            logger.warning("Out of memory: the batch now holds at most %d rows", plan.max_rows)
+        elif backend.is_gpu_timeout(error) and self._may_replay_timeout:
+            self._may_replay_timeout = False
+            logger.warning("The GPU timed out, so every row is replayed: %s", error)
+        else:
+            raise error
+        with suppress(RuntimeError):  # what was queued behind the failure is the same incident
+            mx.synchronize()
+        self.scheduler.preempt_all()
+        self._follow(plan)
         mx.clear_cache()
-        logger.warning("Out of memory: the batch now holds at most %d rows", plan.max_rows)
 
-    def _warm_up(self, plan: Plan) -> Tokens:
-        """Run every shape once, so that no job waits for a compile. Gives the lead-in's codes."""
-        silence = np.zeros(BLOCK_FRAMES * FRAME_SAMPLES, np.float32)
-        codes: Tokens = self._encoder.run_fresh([silence])[0]
-        if plan.device != "cpu":
-            blank = np.zeros((BLOCK_FRAMES, self._config.target_codebooks), np.int32)
-            for size in plan.codec_groups:
-                self._encoder.run_fresh([silence] * size)
-                self._decoder.run_fresh([blank] * size)
-            for rows, length in product(plan.row_counts, plan.cache_lengths):
-                self.batch.warm_up(rows, length)
-        return codes[:LEAD_IN_FRAMES]
+    def _follow(self, plan: Plan) -> None:
+        self.batch = Batch(self._model.language_model, plan, self._model.operations)
+        self.scheduler.max_rows, self.scheduler.pages = plan.max_rows, plan.pages
+        self._pacer = Pacer(plan)
+        self._release()
 
-
-def _needs_source(row: Row) -> bool:
-    return row.steps_fed < min(row.position + ENCODER_LEAD_STEPS, row.steps)
-
-
-def _source(row: Row, start: int) -> Samples:
-    return _padded(row.request.samples[start * FRAME_SAMPLES :], BLOCK_FRAMES * FRAME_SAMPLES)
-
-
-def _hear(row: Row, _start: int, codes: Tokens) -> None:
-    row.hear(codes)
-
-
-def _target(row: Row, start: int) -> Tokens:
-    return _padded(row.output(start, min(start + BLOCK_FRAMES, row.frames))[:, 1:], BLOCK_FRAMES)
-
-
-def _padded(array: np.ndarray, length: int) -> np.ndarray:
-    """The first `length` entries, with zeros for any that are missing."""
-    if len(array) >= length:
-        return array[:length]
-    return np.concatenate([array, np.zeros((length - len(array), *array.shape[1:]), array.dtype)])
+    def _release(self) -> None:
+        """Frees the device's memory of every row."""
+        self._step = None
+        self._running.clear()
+        self.live_rows = 0
+        self.batch.release()
+        self._encoder.release(self.batch.plan)
+        self._decoder.release(self.batch.plan)

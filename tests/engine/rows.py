@@ -3,16 +3,20 @@
 from dataclasses import dataclass
 from queue import SimpleQueue
 
-import mlx.core as mx
 import numpy as np
 
+from hibiki_infer.backend import device, read
+from hibiki_infer.codec.streams import MimiStreams
+from hibiki_infer.engine.batch import Batch
 from hibiki_infer.engine.messages import Request, Sampling
+from hibiki_infer.engine.plan import Plan
+from hibiki_infer.kernels.operations import PLAIN
 
 GREEDY = Sampling(temperature=0)
 
 
 @dataclass
-class Output:
+class RowOutput:
     frames: np.ndarray
     audio: np.ndarray
     ending: str
@@ -38,18 +42,26 @@ class Submitted:
         blocks = self._blocks
         frames = np.concatenate([np.column_stack([b.text_tokens, b.codes]) for b in blocks])
         audio = np.concatenate([block.audio for block in blocks])
-        return Output(frames, audio, blocks[-1].ending, blocks[-1].seconds)
+        return RowOutput(frames, audio, blocks[-1].ending, blocks[-1].seconds)
 
 
 def text_of(engine, output):
     return " ".join(word.text for word in engine.tokenizer.words(output.frames[:, 0]))
 
 
-def in_blocks(direction, signal, block_frames, per_frame=1):
-    state, outputs = direction.fresh_state(), []
-    for start in range(0, len(signal) // per_frame, block_frames):
-        block = mx.array(signal[start * per_frame : (start + block_frames) * per_frame])
-        output, state = direction(block[None], state, mx.array([start]))
-        mx.eval(output, state)
-        outputs.append(np.array(output[0]))
-    return np.concatenate(outputs)
+def in_blocks(direction, signal, block_frames, operations=PLAIN):
+    frames, size = len(signal) // direction.frame_size, direction.frame_size
+    mimi = MimiStreams(direction, operations, min(block_frames, frames))
+    return np.concatenate(
+        [
+            read(mimi(signal[None, start * size : (start + block_frames) * size], [0], [start]))[0]
+            for start in range(0, frames, block_frames)
+        ]
+    )
+
+
+def batch_of(model, rows, operations=PLAIN):
+    batch = Batch(model, Plan(device(), len(rows), pages=1000), operations)
+    for row in rows:
+        batch.open(row)
+    return batch

@@ -1,16 +1,17 @@
 from typer.testing import CliRunner
 
 from hibiki_cli.main import app
-from hibiki_infer.bench.measure import ClipsTiming
-from hibiki_infer.bench.sizing import Measurement, recommended
+from hibiki_lab.bench.measure import ClipsTiming
+from hibiki_lab.bench.sizing import Measurement, recommended
 
 
 def test_bench_ends_with_a_recommended_batch_size():
     flags = ["--model", "digits", "--rows", "1", "--clip-seconds", "1"]
     result = CliRunner().invoke(app, ["bench", *flags])
     assert result.exit_code == 0, result.exception
-    *_, row, _, last = result.output.splitlines()
+    *_, row, _, live, last = result.output.splitlines()
     assert [float(cell) > 0 for cell in row.split()] == [True] * 8
+    assert live == "Live sessions: 2, at --max-rows 1"
     assert last.startswith("Recommended: --max-rows 1,")
 
 

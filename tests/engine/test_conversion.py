@@ -15,7 +15,7 @@ from hibiki_infer.engine.engine import Engine
 from hibiki_infer.errors import ModelError
 from tests.engine.references import DATA, TEXTS, clip, in_layout
 from tests.engine.rows import Submitted, text_of
-from tests.services import HIBIKI
+from tests.servers import HIBIKI
 
 
 @pytest.fixture

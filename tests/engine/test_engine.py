@@ -1,20 +1,34 @@
-import time
 from dataclasses import replace
+from functools import partial
 
 import mlx.core as mx
 import numpy as np
 import pytest
 
+from hibiki_infer import backend
+from hibiki_infer.engine import loop
 from hibiki_infer.engine.batch import Batch
 from hibiki_infer.engine.engine import Engine
-from hibiki_infer.engine.messages import Sampling
+from hibiki_infer.engine.messages import Feed, Sampling
+from hibiki_infer.engine.mimi_runner import MimiRunner
+from hibiki_infer.engine.plan import Plan
 from hibiki_infer.engine.row import Row
 from hibiki_infer.errors import EngineError
 from hibiki_infer.frames import FRAME_SAMPLES, SAMPLE_RATE
+from hibiki_infer.kernels import checks
+from hibiki_infer.kernels.add_norm import add_norm
+from hibiki_infer.kernels.launch import Kernel
+from hibiki_infer.kernels.operations import PLAIN
+from hibiki_infer.kernels.step_attention import step_attention
 from tests.engine.references import EXPECTED, TEXTS, clip
 from tests.engine.rows import Submitted, text_of
+from tests.servers import wait_for
 
 SEEDED = Sampling(temperature=3, seed=7)
+GPU_TIMEOUT = (
+    "[METAL] Command buffer execution failed: Caused GPU Timeout Error "
+    "(00000002:kIOGPUCommandBufferCallbackErrorTimeout)"
+)
 
 
 @pytest.fixture(scope="module")
@@ -36,13 +50,6 @@ def own_engine(digits):
     yield start
     for engine in engines:
         engine.close()
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 def test_the_five_clips_give_their_reference_text_and_frames(engine):
@@ -79,7 +86,7 @@ def test_canceling_frees_the_row_for_the_next(own_engine, alone):
     long.request.canceled.set()
     np.testing.assert_array_equal(short.output().frames, alone["greedy"].frames)
     assert len(widths) < len(EXPECTED["long.frames"])
-    wait_until(lambda: engine.status().rows == 0)
+    wait_for(lambda: engine.status().rows == 0)
 
 
 def test_running_out_of_memory_halves_the_batch_and_changes_no_result(
@@ -100,12 +107,109 @@ def test_running_out_of_memory_halves_the_batch_and_changes_no_result(
     assert engine.status().max_rows == 1
 
 
+def fail_steps(monkeypatch, message, times):
+    queue_step, failures = Batch.queue_step, [RuntimeError(message)] * times
+
+    def failing(batch, rows):
+        # Late enough for some of the translation to have been delivered.
+        if failures and rows[0].position == 33:
+            raise failures.pop()
+        return queue_step(batch, rows)
+
+    monkeypatch.setattr(Batch, "queue_step", failing)
+
+
+def test_a_gpu_timeout_is_replayed_once(own_engine, alone, monkeypatch):
+    engine = own_engine()
+    fail_steps(monkeypatch, GPU_TIMEOUT, times=1)
+    replayed = Submitted(engine, clip("pt"), SEEDED).output()
+    np.testing.assert_array_equal(replayed.frames, alone["seeded"].frames)
+    np.testing.assert_array_equal(replayed.audio, alone["seeded"].audio)
+    assert engine.status().max_rows == 16
+
+    fail_steps(monkeypatch, GPU_TIMEOUT, times=2)
+    with pytest.raises(EngineError, match="GPU Timeout"):
+        Submitted(engine, clip("pt")).output()
+
+
+def test_a_step_that_fails_on_the_device_is_not_recorded(own_engine, monkeypatch):
+    launch, evaluate, launched = Batch.launch, mx.eval, []
+
+    def noting(batch, inputs):
+        launched.append(launch(batch, inputs))
+        return launched[-1]
+
+    def failing(*arrays):
+        if launched and arrays[0] is launched[0]:
+            raise RuntimeError("the launch failed")
+        evaluate(*arrays)
+
+    steps = []
+    engine = own_engine(on_step=lambda *step: steps.append(step))
+    monkeypatch.setattr(Batch, "launch", noting)
+    monkeypatch.setattr(mx, "eval", failing)
+    with pytest.raises(EngineError, match="the launch failed"):
+        Submitted(engine, clip("pt")).output()
+    assert steps == []
+
+
+def whole_frames(samples):
+    return np.pad(samples, (0, -len(samples) % FRAME_SAMPLES)).reshape(-1, FRAME_SAMPLES)
+
+
+def test_a_live_row_answers_each_frame_and_says_what_the_file_does(engine, alone):
+    feed, frames = Feed(), whole_frames(clip("pt"))
+    live = Submitted(engine, feed)
+    for frame in frames[:5]:
+        feed.append(frame)
+        assert len(live.next_block().text_tokens) == 1
+    feed.append(frames[5:].flatten())
+    feed.end()
+    output = live.output()
+    np.testing.assert_array_equal(output.frames, alone["greedy"].frames)
+    np.testing.assert_allclose(output.audio, alone["greedy"].audio, atol=1e-4)
+
+
+def test_a_live_row_takes_a_files_place_and_neither_changes(own_engine, alone, monkeypatch):
+    # Room for just one piece: the model's context is two pages.
+    monkeypatch.setattr("hibiki_infer.engine.engine.plan_for", lambda *_: Plan("cpu", 2, pages=2))
+    engine, feed = own_engine(), Feed()
+    file = Submitted(engine, clip("pt"), SEEDED)
+    wait_for(lambda: engine.status().last_step_at)
+    live = Submitted(engine, feed)
+    wait_for(lambda: engine.status().live_rows == 1)
+    assert engine.status().rows == 1
+    feed.append(whole_frames(clip("pt")).flatten())
+    feed.end()
+    np.testing.assert_array_equal(live.output().frames, alone["greedy"].frames)
+    np.testing.assert_array_equal(file.output().frames, alone["seeded"].frames)
+    np.testing.assert_array_equal(file.output().audio, alone["seeded"].audio)
+
+
+def test_a_file_is_translated_beside_a_live_row_that_has_stalled(engine, alone):
+    feed = Feed()
+    live = Submitted(engine, feed)
+    feed.append(whole_frames(clip("es"))[0])
+    live.next_block()
+    output = Submitted(engine, clip("pt")).output()
+    live.request.canceled.set()
+    np.testing.assert_array_equal(output.frames, alone["greedy"].frames)
+    wait_for(lambda: engine.status().rows == 0)
+
+
+def test_with_one_mlx_thread_as_on_metal_a_clip_comes_out_the_same(own_engine, alone, monkeypatch):
+    monkeypatch.setattr(loop, "MimiRunner", lambda _, on_done: MimiRunner("metal", on_done))
+    output = Submitted(own_engine(), clip("pt"), SEEDED).output()
+    np.testing.assert_array_equal(output.frames, alone["seeded"].frames)
+    np.testing.assert_array_equal(output.audio, alone["seeded"].audio)
+
+
 def fail_to_build_the_next_row(monkeypatch, error):
-    def hear(row, codes):
+    def add_source(row, step, codes):
         monkeypatch.undo()
         raise error
 
-    monkeypatch.setattr(Row, "hear", hear)
+    monkeypatch.setattr(Row, "add_source", add_source)
 
 
 def test_running_out_of_memory_while_a_row_joins_loses_no_request(own_engine, alone, monkeypatch):
@@ -185,6 +289,25 @@ def test_an_idle_engine_holds_no_memory_for_past_jobs(own_engine, digits, monkey
     engine, held = own_engine(), []
     for frames in (1, 9, 4):
         Submitted(engine, np.zeros(frames * FRAME_SAMPLES, np.float32)).output()
-        wait_until(lambda: engine.status().stalled_seconds == 0)
+        wait_for(lambda: engine.status().stalled_seconds == 0)
         held.append(engine.status().active_memory_bytes)
     assert max(held) - held[0] < 100_000
+
+
+def test_a_kernel_that_does_not_build_or_disagrees_is_left_out(digits, monkeypatch, caplog):
+    def unbuildable(*_, **__):
+        raise RuntimeError("Unable to build metal library from source")
+
+    def slightly_off(x, branch, alpha):
+        return add_norm(x, 1.2 * branch, alpha)
+
+    monkeypatch.setattr(backend, "device", lambda: "metal")
+    monkeypatch.setattr(Kernel, "__call__", unbuildable)
+    monkeypatch.setattr(checks, "add_norm_kernel", slightly_off)
+    monkeypatch.setattr(checks, "step_attention_kernel", sound := partial(step_attention))
+    operations, unused = checks.checked_operations(digits.language_model, digits.mimi)
+    assert operations == replace(PLAIN, step_attention=sound)
+    assert set(unused) == {"add_norm", "temporal_attention", "mimi_attention", "sample"}
+    assert "away from the plain operations" in unused["add_norm"]
+    assert "The temporal_attention kernel is not used" in caplog.text
+    assert "Unable to build" in caplog.text

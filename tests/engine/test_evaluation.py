@@ -8,10 +8,10 @@ from typer.testing import CliRunner
 
 from hibiki_cli.main import app
 from hibiki_infer.errors import DatasetError
-from hibiki_infer.evaluation.outputs import Output
-from hibiki_infer.evaluation.pairs import read_pairs
-from hibiki_infer.evaluation.scores import score
-from hibiki_infer.evaluation.silence import SilenceGate
+from hibiki_lab.evaluation.outputs import TranslatedPair
+from hibiki_lab.evaluation.pairs import read_pairs
+from hibiki_lab.evaluation.scores import score
+from hibiki_lab.evaluation.silence import SilenceGate
 from tests.engine.references import DATA, TEXTS
 
 
@@ -56,7 +56,7 @@ def test_a_missed_threshold_fails_the_run_and_is_named(pairs):
 
 def test_scores_count_each_kind_of_failure():
     def output(reference, text, finish_reason="eos", lag=None):
-        return Output(1, "", reference, text, "", finish_reason, 10, lag)
+        return TranslatedPair(1, "", reference, text, "", finish_reason, 10, lag)
 
     outputs = [
         output("It's a ski route.", "it's a ski route", lag=1),

@@ -5,22 +5,25 @@ import os
 import shutil
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from hashlib import sha256
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
 
 import mlx.core as mx
 import pytest
+from huggingface_hub import hf_hub_download
 
-from hibiki_infer.bench.random_model import ZERO_3B
-from hibiki_infer.checkpoint import loader
+from hibiki_infer import backend
+from hibiki_infer.checkpoint import loader, sources
 from hibiki_infer.checkpoint.config_file import model_config, read_settings
-from hibiki_infer.checkpoint.loader import build_language_model, load_mimi, load_model
+from hibiki_infer.checkpoint.loader import check_language_model, load_mimi, load_model
 from hibiki_infer.checkpoint.sources import model_files
 from hibiki_infer.checkpoint.stored_weights import Quantization
 from hibiki_infer.checkpoint.tensor_files import language_model_tensors
 from hibiki_infer.errors import ModelError
+from hibiki_lab.bench.random_model import ZERO_3B
 from tests.engine.references import DATA, in_layout, write_hollow
 
 ZERO = model_config(read_settings(DATA / "zero-3b/config.json"))
@@ -41,11 +44,11 @@ def stored(folder):
 
 def test_the_published_tensors_are_accepted_and_each_one_is_needed(tmp_path):
     tensors = hollow(tmp_path, SHAPES)
-    model, _ = build_language_model(tensors, ZERO)
-    assert len(model.temporal.layers) == 28
+    assert check_language_model(tensors, ZERO) in ("float32", "bfloat16")
+    assert ZERO.temporal.layers == 28
     for name in list(tensors)[::23]:
         with pytest.raises(ModelError, match=f"lacks the tensor {name}$"):
-            build_language_model({n: t for n, t in tensors.items() if n != name}, ZERO)
+            check_language_model({n: t for n, t in tensors.items() if n != name}, ZERO)
 
 
 def test_the_benchmarks_model_has_the_published_sizes():
@@ -62,7 +65,7 @@ def test_the_benchmarks_model_has_the_published_sizes():
 )
 def test_an_extra_or_misshapen_tensor_is_named(tmp_path, change, message):
     with pytest.raises(ModelError, match=message):
-        build_language_model(hollow(tmp_path, SHAPES | change), ZERO)
+        check_language_model(hollow(tmp_path, SHAPES | change), ZERO)
 
 
 def test_mimi_is_loaded_as_strictly(tmp_path):
@@ -84,14 +87,14 @@ def test_soniqo_files_load_in_their_other_spellings(tmp_path):
     }
     respelt |= {n: t.astype(mx.float32) for n, t in respelt.items() if t.dtype == mx.float16}
     assert respelt.keys() != tensors.keys()
-    assert build_language_model(respelt, config)[1] == "4bit"
+    assert check_language_model(respelt, config) == "4bit"
 
 
 def test_nothing_is_quantized_twice(tmp_path):
     tensors, config = stored(in_layout(DATA / "parity/zero", "soniqo-4bit", tmp_path))
-    assert build_language_model(tensors, config, Quantization(4))[1] == "4bit"
+    assert check_language_model(tensors, config, Quantization(4)) == "4bit"
     with pytest.raises(ModelError, match="already quantized to 4 bits"):
-        build_language_model(tensors, config, Quantization(8))
+        check_language_model(tensors, config, Quantization(8))
 
 
 def test_damaged_files_are_named(digits_folder, tmp_path):
@@ -151,6 +154,9 @@ def test_the_older_models_know_french_and_sample_text_more_narrowly(tmp_path):
     assert (config.languages, sampling.text_temperature, sampling.text_top_k) == (("fr",), 0.7, 25)
 
 
+REFUSALS = {"GatedRepo": "Cannot access gated repo", "RevisionNotFound": "Revision Not Found"}
+
+
 @contextmanager
 def hub(repos, fetched):
     """Serves folders as the hub serves repos, and notes each file that is downloaded."""
@@ -161,6 +167,8 @@ def hub(repos, fetched):
             path = repos.get(f"{owner}/{repo}", DATA / "absent") / name
             body = path.read_bytes() if path.is_file() else b""
             self.send_response(200 if body else 403)
+            if repo in REFUSALS:
+                self.send_header("X-Error-Code", repo)
             self.send_header("X-Repo-Commit", "c" * 40)
             self.send_header("ETag", f'"{sha256(body).hexdigest()}"')
             self.send_header("Content-Length", str(len(body)))
@@ -175,6 +183,39 @@ def hub(repos, fetched):
         Thread(target=server.serve_forever, daemon=True).start()
         yield f"http://127.0.0.1:{server.server_port}"
         server.shutdown()
+
+
+@pytest.fixture
+def hub_of(monkeypatch, tmp_path):
+    """Points this process at a stand-in hub, and gives the list of what it fetches."""
+    with ExitStack() as stack:
+
+        def start(repos):
+            fetched = []
+            endpoint = stack.enter_context(hub(repos, fetched))
+            options = {"endpoint": endpoint, "cache_dir": tmp_path / "cache", "token": False}
+            monkeypatch.setattr(sources, "hf_hub_download", partial(hf_hub_download, **options))
+            return fetched
+
+        yield start
+
+
+@pytest.mark.parametrize(("repo", "reason"), [*REFUSALS.items(), ("other", "403 Forbidden")])
+def test_a_refusal_gives_the_hubs_reason_and_the_ways_out(hub_of, repo, reason):
+    hub_of({})
+    with pytest.raises(ModelError, match=reason) as refusal:
+        load_model(f"someone/{repo}")
+    for way in ("--model FOLDER", "--model digits", "pytorch-bf16 --quantization 4bit"):
+        assert way in str(refusal.value)
+
+
+def test_a_cpu_is_said_to_be_too_slow_before_any_weights_are_fetched(hub_of, monkeypatch, caplog):
+    monkeypatch.setattr(backend, "device", lambda: "cpu")
+    fetched = hub_of({"someone/zero": DATA / "zero-3b"})
+    with pytest.raises(ModelError, match="tokenizer"):
+        load_model("someone/zero")
+    assert fetched == ["zero/config.json"]
+    assert "a CPU is too slow for someone/zero" in caplog.text
 
 
 LOAD = """

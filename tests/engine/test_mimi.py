@@ -2,7 +2,13 @@ import mlx.core as mx
 import numpy as np
 import pytest
 
+from hibiki_infer import backend
+from hibiki_infer.checkpoint import layouts
 from hibiki_infer.checkpoint.loader import load_mimi
+from hibiki_infer.checkpoint.stored_weights import StoredWeights
+from hibiki_infer.checkpoint.tensor_files import mimi_tensors
+from hibiki_infer.codec.mimi import Mimi
+from hibiki_infer.codec.streams import MimiStreams
 from hibiki_infer.frames import FRAME_SAMPLES, frames_in
 from hibiki_infer.model.weights import tensors_of
 from tests.engine.references import EXPECTED, TEXTS, clip
@@ -17,7 +23,7 @@ def mimi(mimi_files):
 def encode(mimi, name, block_frames):
     samples = clip(name)
     samples = np.pad(samples, (0, frames_in(len(samples)) * FRAME_SAMPLES - len(samples)))
-    return in_blocks(mimi.encoder, samples, block_frames, FRAME_SAMPLES)
+    return in_blocks(mimi.encoder, samples, block_frames)
 
 
 def test_both_namings_give_the_very_same_codec(mimi, mimi_files):
@@ -38,19 +44,36 @@ def test_codes_match_for_any_block_size(mimi, names, block_frames):
     assert (codes == expected).mean() >= 0.995
 
 
+def decoder_in(dtype, path):
+    tensors = mimi_tensors(path)
+    return Mimi(StoredWeights(tensors, layouts.kyutai(tensors), mx.float32), 16, 16, dtype).decoder
+
+
 @pytest.mark.parametrize("block_frames", [9, 1000])
-def test_decoding_matches_past_the_attention_window(mimi, block_frames):
-    audio = in_blocks(mimi.decoder, EXPECTED["long.codes"], block_frames)
+def test_decoding_matches_past_the_attention_window(mimi_files, block_frames):
+    audio = in_blocks(
+        decoder_in(mx.float32, mimi_files["kyutai"]), EXPECTED["long.codes"], block_frames
+    )
     error = np.abs(audio[-48000:] - EXPECTED["long.decoded_tail"]).max()
     print(f"largest error {error:.1e}")
     assert error < 1e-4
 
 
-def test_streams_at_different_positions_share_a_batch(mimi):
-    codes = mx.array(EXPECTED["es.codes"][None, :4])
-    first, state = mimi.decoder(codes[:, :2], mimi.decoder.fresh_state(), mx.array([0]))
-    whole, _ = mimi.decoder(codes, mimi.decoder.fresh_state(), mx.array([0]))
-    states = mx.concatenate([mimi.decoder.fresh_state(), state])
-    together, _ = mimi.decoder(codes.reshape(2, 2, -1), states, mx.array([0, 2]))
-    np.testing.assert_allclose(together[0], first[0], atol=1e-5)
-    np.testing.assert_allclose(together.flatten(), whole[0], atol=1e-5)
+def test_the_decoder_in_16_bits_stays_40_db_from_the_one_in_32(mimi_files):
+    # A CPU is very slow in 16 bits.
+    codes = EXPECTED["long.codes"][: 12 if backend.device() == "cpu" else None]
+    exact, half = (
+        in_blocks(decoder_in(dtype, mimi_files["kyutai"]), codes, 25)
+        for dtype in (mx.float32, mx.float16)
+    )
+    decibels = 20 * np.log10(np.linalg.norm(exact) / np.linalg.norm(half - exact))
+    print(f"{decibels:.1f} dB")
+    assert decibels > 40
+
+
+def test_streams_at_different_positions_share_a_batch_and_a_slot_starts_afresh(mimi_files):
+    decoder, codes = decoder_in(mx.float32, mimi_files["kyutai"]), EXPECTED["es.codes"][:4]
+    streams = MimiStreams(decoder)
+    streams(np.stack([EXPECTED["de.codes"][9:11], codes[:2]]), [3, 1], [0, 0])
+    together = streams(codes.reshape(2, 2, -1), [3, 1], [0, 2])
+    np.testing.assert_allclose(together.flatten(), in_blocks(decoder, codes, 4), atol=1e-5)

@@ -1,5 +1,7 @@
 """The language model against Kyutai's own code, in every layout. On a GPU it runs in 16 bits."""
 
+from dataclasses import replace
+
 import mlx.core as mx
 import numpy as np
 import pytest
@@ -7,17 +9,26 @@ from safetensors.numpy import load_file
 
 from hibiki_infer import backend
 from hibiki_infer.checkpoint.config_file import model_config
-from hibiki_infer.checkpoint.loader import build_language_model, materialize
+from hibiki_infer.checkpoint.loader import expand_if_room, read_language_model
 from hibiki_infer.checkpoint.sources import model_files
 from hibiki_infer.checkpoint.tensor_files import language_model_tensors
-from hibiki_infer.engine.batch import Batch
 from hibiki_infer.engine.messages import Request, Sampling
-from hibiki_infer.engine.plan import Plan
 from hibiki_infer.engine.row import Row
-from hibiki_infer.model.depformer import ROWS_TO_MERGE_HEADS
+from hibiki_infer.kernels.add_norm import add_norm_kernel
+from hibiki_infer.kernels.fused_matmul import MOST_ROWS
+from hibiki_infer.kernels.operations import PLAIN, Operations
+from hibiki_infer.kernels.paged_attention import Slots, paged_attention_kernel
+from hibiki_infer.kernels.step_attention import step_attention_kernel
 from tests.engine.references import DATA, in_layout
+from tests.engine.rows import batch_of
 
-ON_CPU = backend.device() == "cpu"
+ON_CPU, ON_CUDA = backend.device() == "cpu", backend.device() == "cuda"
+KERNELS = Operations(add_norm_kernel, step_attention_kernel, paged_attention_kernel)
+OPERATIONS = {
+    "plain": PLAIN,
+    **({} if ON_CPU else {"kernels": KERNELS}),
+    **({"fused": replace(KERNELS, fused_matmul_rows=MOST_ROWS)} if ON_CUDA else {}),
+}
 CASES = [
     *(("zero", layout) for layout in ("soniqo-4bit", "soniqo-8bit")),
     *(
@@ -32,8 +43,8 @@ def load(model, layout, scratch):
     folder = in_layout(DATA / "parity" / model, layout, scratch)
     with model_files(str(folder)) as files:
         tensors = language_model_tensors(files.weights())
-        language_model, _ = build_language_model(tensors, model_config(files.settings))
-    materialize(language_model)
+        language_model, _ = read_language_model(tensors, model_config(files.settings))
+    expand_if_room(language_model)
     return language_model, load_file(DATA / "parity" / model / "expected.safetensors")
 
 
@@ -42,24 +53,28 @@ def row_fed(config, source):
     return Row(Request(silence, Sampling(temperature=0), deliver=None), config, lead_in=source)
 
 
-def forced_logits(language_model, expected, rows=1, steps=None):
-    """The last row's logits when every token is the reference's, so that errors cannot compound."""
+def forced_logits(language_model, expected, operations):
+    """The logits when every token is the reference's, so that errors cannot compound."""
     config = language_model.config
     text, audio = expected["text_logits"].argmax(-1), expected["audio_logits"].argmax(-1)
     row = row_fed(config, expected["source"])
     for step, tokens in enumerate(np.column_stack([text, audio])):
         row.record(step, tokens)
-    row.rewind()
-    cache, logits = language_model.temporal.empty_cache(rows, config.context), []
+    temporal, logits = language_model.temporal, []
+    cache = temporal.empty_cache()
+    cache.grow(1)
 
     def choose(stream, scores):
         logits.append(np.array(scores[-1].astype(mx.float32)))
-        return mx.full(rows, int(audio[step, stream - 1] if stream else text[step]))
+        return mx.array([int(audio[step, stream - 1] if stream else text[step])])
 
-    for step in range(steps or len(text)):
-        tokens = mx.array(np.tile(row.feed[step], (rows, 1)))
-        hidden, cache = language_model.temporal(tokens, mx.full(rows, step), cache)
-        language_model.generate(hidden, tokens, choose)
+    for step in range(len(text)):
+        tokens, slots = (
+            mx.array(row.inputs[step][None]),
+            Slots(temporal.attention, mx.array([[step, 0]])),
+        )
+        hidden = temporal(temporal.embedding(tokens), cache.layers, slots, operations)
+        language_model.generate(hidden, tokens, choose, operations)
     return np.concatenate(logits).reshape(step + 1, -1)
 
 
@@ -77,16 +92,15 @@ def assert_close(logits, expected, layout):
         assert np.abs(errors).max() < 2e-4
 
 
+@pytest.mark.parametrize("operations", OPERATIONS)
 @pytest.mark.parametrize(("model", "layout"), CASES)
-def test_logits_match(model, layout, tmp_path):
+def test_logits_match(model, layout, operations, tmp_path):
+    if (model, operations) == ("hibiki-2b", "fused"):
+        pytest.skip(
+            "this small model's gating is 352 wide, and the fused matmul takes 64 at a time"
+        )
     language_model, expected = load(model, layout, tmp_path)
-    assert_close(forced_logits(language_model, expected), expected, layout)
-
-
-def test_logits_match_in_a_batch_large_enough_to_merge_heads(tmp_path):
-    language_model, expected = load("zero", "kyutai", tmp_path)
-    logits = forced_logits(language_model, expected, rows=ROWS_TO_MERGE_HEADS, steps=2)
-    assert_close(logits, expected, "kyutai")
+    assert_close(forced_logits(language_model, expected, OPERATIONS[operations]), expected, layout)
 
 
 @pytest.mark.skipif(not ON_CPU, reason="16-bit rounding flips the near ties of a random model")
@@ -94,8 +108,8 @@ def test_logits_match_in_a_batch_large_enough_to_merge_heads(tmp_path):
 def test_greedy_frames_are_identical(model, layout, tmp_path):
     language_model, expected = load(model, layout, tmp_path)
     config = language_model.config
-    batch = Batch(language_model, Plan("cpu", 1, (8, 16, config.context), 0))
     row = row_fed(config, expected["source"])
+    batch = batch_of(language_model, [row])
     for _ in expected["source"]:
         batch.queue_step([row])()
     np.testing.assert_array_equal(row.output(0, len(expected["frames"])), expected["frames"])

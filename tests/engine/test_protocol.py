@@ -1,4 +1,4 @@
-"""What a row is fed and when it ends, who is admitted, and how tokens are drawn and spelt."""
+"""What a row is fed and when it ends, how memory is planned, and how tokens are drawn and spelt."""
 
 import io
 
@@ -7,43 +7,70 @@ import numpy as np
 import pytest
 import sentencepiece
 
-from hibiki_infer.bench.random_model import ZERO_3B
-from hibiki_infer.engine.batch import Batch
 from hibiki_infer.engine.messages import Request, Sampling
-from hibiki_infer.engine.plan import Plan, make_plan
+from hibiki_infer.engine.plan import WORKING_BYTES_PER_ROW, make_plan
 from hibiki_infer.engine.row import Row
-from hibiki_infer.engine.scheduler import WaitingRoom
 from hibiki_infer.errors import ModelError
 from hibiki_infer.frames import EOS, FRAME_SAMPLES, PADDING, WORD_FOLLOWS
 from hibiki_infer.model.config import SamplingDefaults
-from hibiki_infer.model.sampler import Sampler
+from hibiki_infer.model.sampler import GREEDY_TEMPERATURE, Sampler
 from hibiki_infer.tokenizer import Tokenizer, Word
+from hibiki_lab.bench.random_model import ZERO_3B
 from tests.engine.references import EXPECTED, TEXTS, clip
-from tests.engine.rows import GREEDY, in_blocks
+from tests.engine.rows import GREEDY, batch_of, in_blocks
+
+PAGE_BYTES, LONGEST_PIECE_PAGES = 64 * 114_688, 19
 
 
 def request(frames=1, owner=None, sampling=GREEDY):
     return Request(np.zeros(frames * FRAME_SAMPLES, np.float32), sampling, None, owner)
 
 
-def test_fed_the_reference_codes_the_model_gives_the_reference_frames(digits):
+@pytest.fixture(scope="module")
+def sources(digits):
+    """Each clip's length in frames, and the reference's codes from the lead-in to the silence."""
+
     def encoded(samples, frames):
         padded = np.pad(samples, (0, frames * FRAME_SAMPLES - len(samples)))
-        return in_blocks(digits.mimi.encoder, padded, 50, FRAME_SAMPLES)
+        return in_blocks(digits.mimi.encoder, padded, 50)
 
-    config, rows = digits.language_model.config, {}
-    lead_in = encoded(np.zeros(0, np.float32), 2)
+    lead_in, found = encoded(np.zeros(0, np.float32), 2), {}
     for name in TEXTS:
-        codes = EXPECTED[f"{name}.codes"][:, : config.source_codebooks]
-        rows[name] = Row(request(len(codes)), config, lead_in)
-        rows[name].hear(codes)
+        codes = EXPECTED[f"{name}.codes"][:, : digits.language_model.config.source_codebooks]
         # The reference does not record the silence after the clip.
-        rows[name].hear(encoded(clip(name), len(EXPECTED[f"{name}.frames"]) + 1)[len(codes) :])
-    batch = Batch(digits.language_model, Plan("cpu", 8, (32, 64, config.context), 0))
+        after = encoded(clip(name), len(EXPECTED[f"{name}.frames"]) + 1)[len(codes) :]
+        found[name] = len(codes), np.concatenate([lead_in, codes, after])
+    return found
+
+
+def test_fed_the_reference_codes_the_model_gives_the_reference_frames(digits, sources):
+    config = digits.language_model.config
+    rows = {name: Row(request(frames), config, codes) for name, (frames, codes) in sources.items()}
+    batch = batch_of(digits.language_model, rows.values())
     while running := [row for row in rows.values() if row.position <= row.steps]:
         batch.queue_step(running)()
     for name, row in rows.items():
         np.testing.assert_array_equal(row.output(0, row.frames + 1), EXPECTED[f"{name}.frames"])
+
+
+def test_a_rows_tokens_do_not_depend_on_its_sitting_steps_out(digits, sources):
+    def sampled(chance_to_step):
+        config, random = digits.language_model.config, np.random.default_rng(0)
+        rows = [
+            Row(request(frames, sampling=Sampling(2, seed)), config, codes)
+            for seed, (frames, codes) in enumerate(sources.values())
+        ]
+        batch, read = batch_of(digits.language_model, rows), lambda: None
+        while running := [row for row in rows if row.position < 40]:
+            chosen = [row for row in running if random.random() < chance_to_step]
+            if chosen:
+                # As in the engine, a step is read only once the next has been queued.
+                read, read_earlier = batch.queue_step(random.permutation(chosen).tolist()), read
+                read_earlier()
+        read()
+        return [row.output(0, 38) for row in rows]
+
+    np.testing.assert_array_equal(sampled(0.4), sampled(1))
 
 
 def run_saying_eos_at(config, source_frames, eos_steps):
@@ -77,17 +104,6 @@ def test_any_integer_is_a_seed():
     assert len({row.draws.tobytes() for row in rows}) == len(seeds)
 
 
-def test_the_next_free_row_goes_to_whoever_holds_the_fewest():
-    room = WaitingRoom()
-    for owner in ["long"] * 3 + ["short", "canceled", "later"]:
-        room.enter(waiting := request(owner=owner))
-        if owner == "canceled":
-            waiting.canceled.set()
-    admitted = room.admit(3, running=[request(owner="long")] * 4)
-    assert [each.owner for each in admitted] == ["short", "later", "long"]
-    assert len(room) == 2
-
-
 def plan_on_a_mac(gigabytes, weight_gigabytes, **options):
     sizes = {"memory_bytes": gigabytes * 2**30, "weight_bytes": int(weight_gigabytes * 1e9)}
     return make_plan(ZERO_3B, "metal", bytes_per_value=2, **sizes, **options)
@@ -95,9 +111,14 @@ def plan_on_a_mac(gigabytes, weight_gigabytes, **options):
 
 def test_the_batch_follows_from_the_machines_memory():
     plan = plan_on_a_mac(16, 2.8)
-    assert (plan.row_counts, plan.cache_lengths) == ((1, 4, 32), (416, 800, 1216))
-    assert plan_on_a_mac(16, 2.8, max_rows=500).max_rows < 40
-    assert 1 < plan_on_a_mac(8, 2.8).max_rows < 16
+    assert (plan.row_counts, plan.pages) == ((1, 2, 4, 8, 16, 32), 32 * LONGEST_PIECE_PAGES)
+    for gigabytes in (8, 16):
+        small = plan_on_a_mac(gigabytes, 2.8, max_rows=500)
+        assert small.most_bytes <= 0.6 * gigabytes * 2**30
+        held = small.pages * PAGE_BYTES + small.max_rows * WORKING_BYTES_PER_ROW
+        assert 2.8e9 + small.buffer_cache_bytes + held == small.most_bytes
+        assert small.max_rows > 1
+        assert small.pages >= LONGEST_PIECE_PAGES
     with pytest.raises(ModelError, match="try a 4-bit model"):
         plan_on_a_mac(8, 6.7)
 
@@ -107,8 +128,10 @@ def test_the_batch_follows_from_the_machines_memory():
 )
 def test_sampling_draws_the_top_k_in_proportion(temperature, shares):
     count = 2100
-    draws = mx.repeat((mx.arange(count)[:, None] + 0.5) / count, 2, axis=1)
-    sampler = Sampler(SamplingDefaults(audio_top_k=3), mx.full((count, 2), temperature), draws)
+    draws = [(np.arange(count) + 0.5) / count, np.full(count, temperature or GREEDY_TEMPERATURE)]
+    sampler = Sampler(
+        SamplingDefaults(audio_top_k=3), mx.array(np.stack([np.transpose(draws)] * 2))
+    )
     tokens = sampler(1, mx.tile(mx.log(mx.array([1, 0.9, 4, 2])), (count, 1)))
     expected = count * np.array(shares) / sum(shares)
     np.testing.assert_allclose(np.bincount(np.array(tokens), minlength=4), expected, atol=1)
