@@ -73,3 +73,11 @@ class TooLong(InputError):
 
 class TooLarge(InputError):
     code = "too_large"
+
+
+class NoVideoTrack(InputError):
+    code = "no_video_track"
+
+
+class UnsupportedVideo(InputError):
+    code = "unsupported_video"

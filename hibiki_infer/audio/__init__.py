@@ -1,1 +1,1 @@
-"""Reading, cutting, levelling and joining audio. Nothing here imports MLX."""
+"""Reading, writing and measuring sound. Nothing here imports MLX."""

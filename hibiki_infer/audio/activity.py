@@ -4,6 +4,8 @@ Speech is told from noise by its rise and fall, not by its level. So a whisper c
 after a shout, and a loud fan or hum does not.
 """
 
+from typing import Any
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
@@ -19,32 +21,33 @@ _CONTRAST_DB = 5
 # Over loud music a voice stands out less, and to skip it would lose words.
 _LOUD_DB = -40
 _LOUD_CONTRAST_DB = 3
-_PHRASE_GAP_FRAMES = 4
-_INAUDIBLE_DB = -90
+PHRASE_GAP_FRAMES = 4
+_INAUDIBLE_POWER = np.float32(10 ** (-90 / 10))
 _DECIMATION = 16
+_AVERAGING = np.full(_DECIMATION, 1 / _DECIMATION, np.float32)
 
 
 def as_frames(samples: Samples) -> Samples:
-    """`[frames, FRAME_SAMPLES]`. Padding repeats the end, so that it is no change of level."""
+    """Reshapes to `[frames, FRAME_SAMPLES]`. Padding mirrors the end, to keep its level."""
     if missing := -len(samples) % FRAME_SAMPLES:
         samples = np.pad(samples, (0, missing), "reflect")
     return samples.reshape(-1, FRAME_SAMPLES)
 
 
 def decibels(power: NDArray[np.float32]) -> Decibels:
-    levels: Decibels = 10 * np.log10(np.maximum(power, np.float32(10 ** (_INAUDIBLE_DB / 10))))
+    levels: Decibels = 10 * np.log10(np.maximum(power, _INAUDIBLE_POWER))
     return levels
 
 
 def mean_square(frames: Samples) -> NDArray[np.float32]:
-    power: NDArray[np.float32] = np.einsum("ij,ij->i", frames, frames) / frames.shape[1]
+    power: NDArray[np.float32] = np.vecdot(frames, frames) / frames.shape[1]
     return power
 
 
 def speech_band_levels(frames: Samples) -> Decibels:
     """Each frame's level around 600 Hz. Averaging takes out hiss, and differencing rumble."""
-    groups = frames.reshape(len(frames), FRAME_SAMPLES // _DECIMATION, _DECIMATION)
-    return decibels(mean_square(np.diff(np.einsum("ijk->ij", groups) / _DECIMATION)))
+    means = frames.reshape(len(frames), frames.shape[1] // _DECIMATION, _DECIMATION) @ _AVERAGING
+    return decibels(mean_square(means[:, 1:] - means[:, :-1]))
 
 
 def background(levels: Decibels) -> Decibels:
@@ -55,11 +58,16 @@ def background(levels: Decibels) -> Decibels:
     return opened
 
 
+def least_speech_level[Level: (float, Decibels)](floor: Level) -> Level:
+    """The level that a frame must pass to stand out from a background at `floor`."""
+    contrast: Any = _CONTRAST_DB + (floor > _LOUD_DB) * (_LOUD_CONTRAST_DB - _CONTRAST_DB)
+    level: Level = floor + contrast
+    return level
+
+
 def find_speech(levels: Decibels) -> Flags:
     """Frames well above their background, with a neighbour that is too: one alone is a click."""
-    floor = background(levels)
-    contrast = np.where(floor > _LOUD_DB, _LOUD_CONTRAST_DB, _CONTRAST_DB)
-    raised: Flags = np.pad(levels > floor + contrast, 1)
+    raised: Flags = np.pad(levels > least_speech_level(background(levels)), 1)
     return raised[1:-1] & (raised[:-2] | raised[2:])
 
 
@@ -67,7 +75,7 @@ def as_phrases(speech: Flags) -> Flags:
     """The speech with the dips between its syllables and words filled in."""
     phrases = speech.copy()
     for start, stop in runs(~speech).tolist():
-        if start > 0 and stop < len(speech) and stop - start < _PHRASE_GAP_FRAMES:
+        if start > 0 and stop < len(speech) and stop - start < PHRASE_GAP_FRAMES:
             phrases[start:stop] = True
     return phrases
 

@@ -3,13 +3,14 @@
 from dataclasses import dataclass
 from datetime import timedelta
 
+from hibiki_common.limits import MAX_AUDIO_SECONDS, MAX_UPLOAD_BYTES
 from hibiki_infer.errors import TooLarge, TooLong
 
 
 @dataclass(frozen=True)
 class Limits:
-    max_seconds: float = 10 * 3600
-    max_bytes: int = 2 * 1024**3
+    max_seconds: float = MAX_AUDIO_SECONDS
+    max_bytes: int = MAX_UPLOAD_BYTES
 
     def check_seconds(self, seconds: float) -> None:
         if seconds > self.max_seconds:
