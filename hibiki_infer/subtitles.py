@@ -1,10 +1,12 @@
 """Timed words as SRT and WebVTT, in cues that a viewer has time to read."""
 
 import html
+from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
-from hibiki_infer.tokenizer import Word
+from hibiki_common.words import Word, by_channel
 
 _LINE_CHARACTERS = 42
 _LONGEST_CUE_SECONDS = 6.0
@@ -35,7 +37,26 @@ def to_vtt(words: Sequence[Word]) -> str:
 
 
 def cues(words: Sequence[Word]) -> list[Cue]:
-    """At most two lines each, broken at sentences and pauses, and never overlapping."""
+    """Groups words into cues of at most two lines, broken at sentences and pauses.
+
+    Cues overlap only where the speakers of separate channels do.
+    """
+    of_all = (cue for spoken in by_channel(words) for cue in _cues_of_one_speaker(spoken))
+    return sorted(of_all, key=lambda cue: cue.start)
+
+
+def one_at_a_time(overlapping: Sequence[Cue]) -> Iterator[Cue]:
+    """Stacks the cues that overlap, for a format that cannot show two."""
+    waiting, shown = deque(overlapping), list[Cue]()
+    times = sorted({time for cue in overlapping for time in (cue.start, cue.end)})
+    for start, end in pairwise(times):
+        while waiting and waiting[0].start <= start:
+            shown.append(waiting.popleft())
+        if shown := [cue for cue in shown if cue.end > start]:
+            yield Cue("\n".join(cue.text for cue in shown), start, end)
+
+
+def _cues_of_one_speaker(words: Sequence[Word]) -> list[Cue]:
     groups = list(_groups(words))
     next_starts = [group[0].start for group in groups[1:]] + [float("inf")]
     result = []
@@ -59,9 +80,8 @@ def _groups(words: Sequence[Word]) -> Iterator[list[Word]]:
 
 def _starts_a_cue(word: Word, group: list[Word]) -> bool:
     first, last = group[0], group[-1]
-    sentence_ended = last.text.rstrip("\"')").endswith((".", "?", "!"))
     return (
-        (sentence_ended and word.start - first.start >= _SHORTEST_CUE_SECONDS)
+        (last.ends_sentence and word.start - first.start >= _SHORTEST_CUE_SECONDS)
         or word.start - last.end >= _PAUSE_SECONDS
         or word.end - first.start > _LONGEST_CUE_SECONDS
         or max(map(len, _lines([*group, word]))) > _LINE_CHARACTERS
@@ -69,8 +89,8 @@ def _starts_a_cue(word: Word, group: list[Word]) -> bool:
 
 
 def _lines(group: list[Word]) -> list[str]:
-    """One line if it fits, or else the two most even ones."""
-    text = " ".join(part for word in group for part in word.text.split())
+    """Gives one line if the text fits, or else the two most even ones."""
+    text = group[0].label + " ".join(part for word in group for part in word.text.split())
     spaces = [index for index, character in enumerate(text) if character == " "]
     if len(text) <= _LINE_CHARACTERS or not spaces:
         return [text]
