@@ -1,0 +1,1 @@
+"""Speech that is still being spoken: the rules for recordings, applied without looking ahead."""
