@@ -4,29 +4,41 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from hibiki_infer.audio.joining import Chunk
+    from hibiki_common.warnings import TranslationWarning
+    from hibiki_common.words import Word
     from hibiki_infer.audio.limits import Limits
-    from hibiki_infer.notices import Notice
+    from hibiki_infer.live.session import LiveSession
+    from hibiki_infer.pipeline.joining import Chunk
     from hibiki_infer.result import Progress, Translation
-    from hibiki_infer.tokenizer import Word
     from hibiki_infer.translator import Stream, Translator
 else:
     _MODULES = {
-        "Chunk": "audio.joining",
-        "Limits": "audio.limits",
-        "Notice": "notices",
-        "Progress": "result",
-        "Stream": "translator",
-        "Translation": "result",
-        "Translator": "translator",
-        "Word": "tokenizer",
+        "Chunk": "hibiki_infer.pipeline.joining",
+        "Limits": "hibiki_infer.audio.limits",
+        "LiveSession": "hibiki_infer.live.session",
+        "Progress": "hibiki_infer.result",
+        "Stream": "hibiki_infer.translator",
+        "Translation": "hibiki_infer.result",
+        "TranslationWarning": "hibiki_common.warnings",
+        "Translator": "hibiki_infer.translator",
+        "Word": "hibiki_common.words",
     }
 
     def __getattr__(name):
         """Imports on first use, so that `hibiki --help` does not wait for NumPy."""
         if name not in _MODULES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+        return getattr(import_module(_MODULES[name]), name)
 
 
-__all__ = ["Chunk", "Limits", "Notice", "Progress", "Stream", "Translation", "Translator", "Word"]
+__all__ = [
+    "Chunk",
+    "Limits",
+    "LiveSession",
+    "Progress",
+    "Stream",
+    "Translation",
+    "TranslationWarning",
+    "Translator",
+    "Word",
+]

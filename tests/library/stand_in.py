@@ -4,13 +4,13 @@ A word is a hum whose pitch is its number. The default script says each word bac
 """
 
 import threading
-from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from hibiki_infer.engine.messages import Block, EngineStatus, ModelInfo, Request
+from hibiki_infer.engine.scheduler import Scheduler
 from hibiki_infer.errors import EngineError
 from hibiki_infer.frames import FRAME_RATE, FRAME_SAMPLES, PADDING, SAMPLE_RATE
 from hibiki_infer.tokenizer import Word
@@ -103,7 +103,7 @@ def recite(numbers, ending="eos") -> Reply:
     return Reply(words, LAG_FRAMES + 5 * len(words) + 3, ending)
 
 
-class Tokenizer:
+class StandInTokenizer:
     def words(self, tokens):
         return [
             Word(
@@ -125,38 +125,36 @@ class ScriptedEngine:
 
     def __post_init__(self):
         self.info = ModelInfo("script", ("fr",), self.max_piece_seconds, 2, "float32", "none")
-        self.tokenizer = Tokenizer()
-        self._rows, self._waiting = {}, deque()
-        self._work, self._closed = threading.Event(), False
+        self.tokenizer = StandInTokenizer()
+        self._rows, self._scheduler = {}, Scheduler(self.max_rows)
         self._thread = threading.Thread(target=self._run, daemon=True)
         self._thread.start()
 
     def submit(self, request):
         assert len(request.samples) <= self.max_piece_seconds * SAMPLE_RATE
         self.samplings.append(request.sampling)
-        self._waiting.append(request)
-        self._work.set()
+        self._scheduler.add(request)
 
     def status(self):
         return EngineStatus(
-            len(self._rows), len(self._waiting), self.max_rows, None, 0, None, False, 0, 0, 0
+            len(self._rows), self._scheduler.waiting, self.max_rows, None, 0, None, False, 0, 0, 0
         )
 
     def close(self):
-        self._closed = True
-        self._work.set()
+        self._scheduler.close()
         self._thread.join()
 
     def _run(self):
-        while not self._closed:
+        while not self._scheduler.closed:
             if not self._step():
-                self._work.wait(0.01)
-                self._work.clear()
+                self._scheduler.wake.wait(0.01)
+                self._scheduler.wake.clear()
 
     def _step(self):
-        while self._waiting and len(self._rows) < self.max_rows:
-            request = self._waiting.popleft()
+        _, admitted = self._scheduler.schedule()
+        for request in admitted:
             if isinstance(reply := self.script(request), EngineError):
+                self._scheduler.finish(request)
                 request.deliver(reply)
             else:
                 self._rows[request] = reply.blocks(self.block_frames)
@@ -165,6 +163,7 @@ class ScriptedEngine:
             block = None if request.canceled.is_set() else next(blocks)
             if request.canceled.is_set() or (block and block.ending):
                 del self._rows[request]
+                self._scheduler.finish(request)
             if block:
                 request.deliver(block)
                 busy = True

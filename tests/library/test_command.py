@@ -1,7 +1,9 @@
 """`hibiki translate`."""
 
+import io
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -10,9 +12,9 @@ from pathlib import Path
 import pytest
 import soundfile
 
-from hibiki_cli.errors import UsageError
-from hibiki_cli.translate_plan import plan
 from tests.library.recordings import CLIPS, INPUTS, THE_CLIP
+from tests.media import ffmpeg
+from tests.origin import Answer, Origin
 
 
 @pytest.fixture(autouse=True)
@@ -21,18 +23,22 @@ def folder(tmp_path, monkeypatch):
     shutil.copy(CLIPS / "fr.flac", "fr.flac")
 
 
-def hibiki_translate(*arguments):
+@pytest.fixture
+def origin():
+    with Origin() as server:
+        yield server
+
+
+def hibiki_translate(*arguments, **how):
     settings = {"HIBIKI_MODEL_ID": "digits", "HIBIKI_GREEDY": "1", "OPENBLAS_NUM_THREADS": "1"}
     command = [Path(sys.executable).with_name("hibiki"), "translate", *arguments]
-    return subprocess.run(command, env=os.environ | settings, capture_output=True, text=True)
+    return subprocess.run(
+        command, env=os.environ | settings, capture_output=True, **how or {"text": True}
+    )
 
 
 def files(folder="."):
     return sorted(str(path) for path in Path(folder).rglob("*") if path.is_file())
-
-
-def audio_paths(*inputs, output=None):
-    return [str(item.audio) for item in plan([*map(Path, inputs)], output, None, None)]
 
 
 def test_one_file_with_every_output():
@@ -67,7 +73,7 @@ def test_a_folder_goes_on_past_bad_files():
     assert "error: in/eleven-hours-no-length.flac: The recording is too long" in run.stderr
     assert "warning: in/silence.flac: No speech" in run.stderr
     assert "[red]no extension" in run.stderr
-    assert "notes.txt" not in run.stderr
+    assert "as not audio or video: notes.txt" in run.stderr
     names = ("fr", "more/[red]no extension", "silence")
     assert files("out") == [f"out/{name}.en.{kind}" for name in names for kind in ("srt", "wav")]
 
@@ -88,40 +94,50 @@ def test_a_mistake_gets_one_line(arguments, message):
     assert (run.returncode, run.stdout, files()) == (1, "", ["fr.flac"])
 
 
-def test_an_input_is_never_an_output_under_any_name():
-    shutil.copy("fr.flac", "talk.wav")
-    Path("symbolic.wav").symlink_to("talk.wav")
-    Path("hard.wav").hardlink_to("talk.wav")
+def test_a_second_run_skips_what_is_finished_and_needs_no_model():
+    Path("out").mkdir()
+    for name in ("fr.en.wav", "fr.en.srt"):
+        Path("out", name).write_text("corrected")
 
-    for output in ("talk.wav", "./talk.wav", "symbolic.wav", "hard.wav"):
-        with pytest.raises(UsageError, match="is an input"):
-            audio_paths("talk.wav", output=output)
-    with pytest.raises(UsageError, match="is an input"):
-        plan([Path("talk.wav")], None, Path("talk.wav"), None)
+    run = hibiki_translate(".", "-o", "out", "--subtitles", "srt", "--model", "./no-such-model")
 
-
-def test_default_names_replace_nothing():
-    Path("fr.en.wav").touch()
-
-    assert audio_paths("fr.flac") == audio_paths(".") == ["fr-2.en.wav"]
-    assert audio_paths("fr.flac", output=".") == ["fr.en.wav"]
-    assert audio_paths("fr.flac", "fr.en.wav", output=".") == ["fr-2.en.wav", "fr.en.en.wav"]
+    assert run.returncode == 0
+    assert "skipped: fr.flac: already translated to out/fr.en.wav, out/fr.en.srt" in run.stderr
+    assert "--overwrite" in run.stderr
+    assert Path("out/fr.en.srt").read_text() == "corrected"
 
 
-def test_recordings_of_one_name_get_outputs_of_their_own():
-    assert audio_paths("a.mp3", "a.ogg") == ["a.mp3.en.wav", "a.ogg.en.wav"]
-    assert audio_paths("x/a.mp3", "y/a.mp3", output="o") == ["o/a.mp3.en.wav", "o/a.mp3-2.en.wav"]
+def test_a_range_is_piped_in_and_out():
+    Path("out.srt").write_text("an earlier result")
+
+    run = hibiki_translate(
+        *("-", "-o", "-", "--format", "mp3", "--start", "0:20"),
+        *("--subtitles", "out.srt", "--timeline", "source"),
+        input=(INPUTS / "long-pause.flac").read_bytes(),
+    )
+
+    assert (run.returncode, files()) == (0, ["fr.flac", "out.srt"])
+    assert soundfile.info(io.BytesIO(run.stdout)).format == "MP3"
+    assert re.fullmatch(
+        r"1\n00:00:27,\d+ --> .*\ntwo seven one eight\n\n", Path("out.srt").read_text()
+    )
 
 
-@pytest.mark.parametrize(
-    ("inputs", "output", "subtitles", "message"),
-    [
-        (["a.mp3", "b.mp3"], "out.wav", None, "must be a folder"),
-        (["a.mp3"], "out.mp3", None, "is a WAV file"),
-        (["a.mp3"], None, "a.txt", ".srt or .vtt"),
-        (["a.mp3", "b.mp3"], None, "all.srt", "written twice"),
-    ],
-)
-def test_outputs_that_cannot_work_are_refused(inputs, output, subtitles, message):
-    with pytest.raises(UsageError, match=message):
-        plan([*map(Path, inputs)], output, None, subtitles and Path(subtitles))
+def test_a_video_is_dubbed_from_its_url(origin):
+    video = (INPUTS / "video.mp4").read_bytes()
+    url = origin.serve("/talks/a%20talk.mp4", Answer(503), Answer(body=video))
+    Path("a talk.en.txt").write_text("corrected")
+
+    run = hibiki_translate(
+        *(f"{url}?signature=secret", "fr.flac", f"{origin.url}/gone.mp4?signature=secret"),
+        *("--format", "video,opus", "--paragraphs"),
+    )
+
+    assert run.returncode == 1
+    assert "error: fr.flac: The recording has no picture" in run.stderr
+    assert "gone.mp4: The recording's server answered 404" in run.stderr
+    assert "kept a talk.en.txt" in run.stderr
+    assert "secret" not in run.stderr
+    assert files() == ["a talk.en.mp4", "a talk.en.opus", "a talk.en.txt", "fr.flac"]
+    assert Path("a talk.en.txt").read_text() == "corrected"
+    assert THE_CLIP.encode() in ffmpeg("-i", "a talk.en.mp4", "-f", "srt", "-")

@@ -1,15 +1,16 @@
 import numpy as np
 import pytest
 
-from hibiki_infer.audio.cutting import LONG_SILENCE_FRAMES, Cutter
 from hibiki_infer.frames import FRAME_SAMPLES, SAMPLE_RATE
+from hibiki_infer.pipeline import cutting
+from hibiki_infer.pipeline.cutting import LONG_SILENCE_FRAMES
 from tests.library.recordings import clip
 from tests.library.stand_in import hear, hum, loud_frames, random_talk, say, silence
 
 
 def cut(samples, longest=75, block=100_000):
     blocks = (samples[start : start + block] for start in range(0, len(samples), block))
-    return list(Cutter(blocks, longest))
+    return list(cutting.cut(blocks, longest))
 
 
 def noise(length, decibels, slope=0, seed=0):

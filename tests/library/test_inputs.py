@@ -6,33 +6,8 @@ import pytest
 
 from hibiki_infer import Translator
 from hibiki_infer.errors import InputError
-from tests.library.recordings import INPUTS, THE_CLIP
-
-TRANSLATED = {
-    "mp3-named.wav": (THE_CLIP, []),
-    "voice-memo.m4a": (THE_CLIP, []),
-    "browser.webm": (THE_CLIP, []),
-    "phone-mulaw.wav": (THE_CLIP, []),
-    "cœur (copie).WAV": (THE_CLIP, []),
-    "size-zero-header.wav": (THE_CLIP, []),
-    "right-channel-only.flac": (THE_CLIP, []),
-    "opposite-phase.flac": (THE_CLIP, []),
-    "quiet.flac": (THE_CLIP, []),
-    "video.mp4": (THE_CLIP, []),
-    "long-pause.flac": (f"{THE_CLIP} two seven one eight", []),
-    "cut-short.wav": ("three one four", ["cut_short"]),
-    "silence.flac": ("", ["no_speech"]),
-}
-REFUSED = {
-    "empty.wav": "no_audio",
-    "header-only.wav": "no_audio",
-    "error-page.mp3": "not_audio",
-    "unfinished.m4a": "damaged_audio",
-    "video-without-sound.mp4": "no_audio_track",
-    "not-a-number.wav": "damaged_audio",
-    "playlist.wav": "not_audio",
-    "eleven-hours-no-length.flac": "too_long",
-}
+from tests.library.expected import REFUSED, TRANSLATED
+from tests.library.recordings import INPUTS, THE_CLIP, clip
 
 
 @pytest.fixture(scope="module")
@@ -50,11 +25,21 @@ def test_translated(results, name):
     assert (result.text, [warning.code for warning in result.warnings]) == TRANSLATED[name]
 
 
-def test_speech_after_a_long_pause_keeps_its_time(results):
-    words = results["long-pause.flac"].result().words
+@pytest.mark.parametrize(
+    ("name", "word", "earliest"),
+    [
+        ("long-pause.flac", 5, 27),
+        ("mic-muted-11-minutes.webm", 3, 662),
+        ("audio-starts-5s-after-video.mkv", 0, 5),
+        ("stream-rip-clock-at-11h.webm", 0, 0),
+    ],
+)
+def test_speech_keeps_its_time(results, name, word, earliest):
+    assert earliest < results[name].result().words[word].start < earliest + 2
 
-    assert words[4].end < 4
-    assert 27 < words[5].start < 29
+
+def test_an_offset_does_not_change_the_words(digits):
+    assert digits.translate(clip() + 0.1, 24_000, greedy=True).text == THE_CLIP
 
 
 @pytest.mark.parametrize("name", REFUSED)

@@ -24,6 +24,7 @@ from tests.library.stand_in import (
     say,
     silence,
 )
+from tests.servers import wait_for
 
 
 def numbered(words):
@@ -33,13 +34,6 @@ def numbered(words):
 def sentences(count):
     """That many pieces, each starting with its own number."""
     return np.concatenate([p for n in range(count) for p in (say([n % 40, 1, 2]), silence(60))])
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 20
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 @pytest.mark.parametrize("stretch", [1.0, 1.6])
@@ -109,7 +103,7 @@ def test_a_slow_first_piece_neither_drains_the_batch_nor_lets_the_rest_pile_up(s
     translator, engine = scripted(script, max_rows=4)
     with ThreadPoolExecutor() as pool:
         result = pool.submit(translator.translate, sentences(30), SAMPLE_RATE)
-        wait_until(lambda: len(engine.samplings) >= 12 and engine.status().rows == 1)
+        wait_for(lambda: len(engine.samplings) >= 12 and engine.status().rows == 1)
         time.sleep(0.6)
         submitted = len(engine.samplings)
         gate.set()
@@ -123,7 +117,7 @@ def test_many_long_recordings_hold_little_more_source_than_one_batch(scripted):
     translator, engine = scripted(lambda r: replace(parrot(r), gate=gate), max_rows=8)
     with ThreadPoolExecutor(4) as pool:
         results = [pool.submit(translator.translate, sentences(20), SAMPLE_RATE) for _ in range(4)]
-        wait_until(lambda: engine.status().rows == 8)
+        wait_for(lambda: engine.status().rows == 8)
         time.sleep(0.6)
         waiting = engine.status().waiting
         gate.set()
@@ -170,11 +164,11 @@ def test_canceling_frees_the_rows(scripted):
     cancel = threading.Event()
     with ThreadPoolExecutor() as pool:
         result = pool.submit(translator.translate, sentences(9), SAMPLE_RATE, cancel=cancel)
-        wait_until(lambda: engine.status().rows == 4)
+        wait_for(lambda: engine.status().rows == 4)
         cancel.set()
 
     assert isinstance(result.exception(), Canceled)
-    wait_until(lambda: engine.status().rows == engine.status().waiting == 0)
+    wait_for(lambda: engine.status().rows == engine.status().waiting == 0)
 
 
 def test_dropping_a_stream_frees_its_rows(scripted):
@@ -185,7 +179,7 @@ def test_dropping_a_stream_frees_its_rows(scripted):
         if chunk.words and chunk.words[-1].text == "2":
             break
 
-    wait_until(lambda: engine.status().rows == engine.status().waiting == 0)
+    wait_for(lambda: engine.status().rows == engine.status().waiting == 0)
 
 
 def test_an_engine_failure_reaches_the_caller(scripted):

@@ -1,18 +1,24 @@
+import gc
 import io
+import pickle
 import subprocess
 import sys
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import soundfile
 
+from hibiki_common.files import replacing
 from hibiki_infer import Limits, Translator
+from hibiki_infer.audio.store import AudioStore
 from hibiki_infer.errors import Canceled, DamagedAudio, NoAudio, TooLong
-from hibiki_infer.files import replacing
 from tests.library.recordings import CLIPS, THE_CLIP, clip, encode, read
 from tests.library.stand_in import say, silence
+from tests.servers import wait_for
 
 TEXTS = {
     "fr": THE_CLIP,
@@ -104,6 +110,9 @@ WORDS = say([3, 1, 4])
     [
         (WORDS.astype(np.float64), 24_000),
         ((WORDS * 32767).astype(np.int16), 24_000),
+        ((WORDS * 32767).astype(np.int32), 24_000),
+        ((WORDS * 2**31).astype(np.int32), 24_000),
+        (np.stack([WORDS + 0.3, 0.3 - WORDS]), 24_000),
         (np.stack([WORDS, WORDS]), 24_000),
         (np.stack([WORDS, -WORDS], axis=1), 24_000),
         (WORDS[::3], 8_000),
@@ -118,6 +127,8 @@ def test_samples_of_any_type_layout_and_rate(scripted, samples, rate):
     ("arguments", "options", "error", "message"),
     [
         ((WORDS,), {}, ValueError, "sample_rate"),
+        ((io.StringIO("RIFF"),), {}, TypeError, "opened as text"),
+        ((WORDS, 24_000), {"channels": 2}, ValueError, "'separate'"),
         ((b"RIFF",), {}, TypeError, "not a bytes"),
         ((CLIPS / "fr.flac", 24_000), {}, ValueError, "own sample rate"),
         ((np.zeros((100, 100)), 24_000), {}, ValueError, "shape"),
@@ -150,6 +161,53 @@ def test_open_files_in_and_out(scripted):
     assert len(read(translation.getvalue())[0]) == len(result.audio)
 
 
+def test_a_translation_pickles(scripted):
+    result = scripted()[0].translate(np.concatenate([WORDS, silence(2_000), WORDS]), 24_000)
+
+    pickled = pickle.dumps(result)
+
+    copy = pickle.loads(pickled)
+    assert copy.tokens_document() == result.tokens_document()
+    assert np.array_equal(copy.audio, result.audio)
+    assert len(pickled) < result.audio.nbytes / 4
+
+
+def test_a_wav_can_be_read_from_any_byte(scripted):
+    result = scripted()[0].translate(np.concatenate([WORDS, silence(300), WORDS]), 24_000)
+    expected = io.BytesIO()
+    soundfile.write(expected, np.rint(result.audio * 32767).astype(np.int16), 24_000, format="WAV")
+
+    with result.open_wav() as wav:
+        for start in (0, 43, 60_001, 2**21 + 1):
+            wav.seek(start)
+            assert wav.read() == expected.getvalue()[start:]
+
+
+def test_a_wav_may_be_larger_than_4_gb(scripted):
+    store, hour = AudioStore(), silence(45_000)
+    for _ in range(25):
+        store.append(hour)
+    store.append(WORDS)
+    result = replace(scripted()[0].translate(WORDS, 24_000), _store=store)
+
+    with result.open_wav() as file, soundfile.SoundFile(file) as wav:
+        assert wav.frames == len(store) > 2**31
+        wav.seek(25 * len(hour))
+        assert np.allclose(wav.read(), WORDS, atol=1e-4)
+
+
+def test_a_dropped_translator_is_freed_once_its_stream_has_ended():
+    translator = Translator.from_pretrained("digits", max_rows=1)
+    engine = weakref.ref(translator._engine)
+    stream = translator.translate_stream(clip("pt"), 24_000, greedy=True)
+
+    del translator
+    gc.collect()
+
+    assert " ".join(word.text for chunk in stream for word in chunk.words) == TEXTS["pt"]
+    wait_for(lambda: gc.collect() >= 0 and engine() is None)
+
+
 def test_seeds_are_the_callers_or_else_new_each_time(scripted):
     translator, engine = scripted()
 
@@ -171,7 +229,8 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
     assert [file.read_bytes() for file in tmp_path.iterdir()] == [b"old"]
 
 
-def test_importing_the_library_loads_neither_mlx_nor_pyav():
-    code = "import sys; from hibiki_infer import *; print({'mlx', 'av'} & set(sys.modules))"
+def test_importing_the_library_loads_no_mlx_pyav_or_soundfile():
+    code = "import sys; from hibiki_infer import *; "
+    code += "print({'mlx', 'av', 'soundfile'} & set(sys.modules))"
 
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

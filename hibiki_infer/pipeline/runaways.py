@@ -16,7 +16,7 @@ MOST_TRIES = 3
 
 _LONGEST_PHRASE_WORDS = 24
 _LOOP_REPEATS = 4
-_LOOP_WORDS = 12
+LOOP_WORDS = 12
 # Nobody says more than this in a second of sound, pauses not counted.
 _MOST_WORDS_A_SECOND = 8
 
@@ -33,7 +33,10 @@ class Repetition:
 
 @dataclass(frozen=True)
 class Verdict:
-    """A `repetition` may be the speaker's own. A `loop` is more than they had time to say."""
+    """What was wrong with one try, if anything.
+
+    A `repetition` may be the speaker's own. A `loop` is more than they had time to say.
+    """
 
     fault: Fault | None = None
     word_count: int = 0
@@ -43,7 +46,7 @@ class Verdict:
 def judge(words: Sequence[str], ending: Ending, speech_frames: int) -> Verdict:
     repetition = _longest_repetition([word.lower().strip(string.punctuation) for word in words])
     fault: Fault | None = None
-    if repetition and repetition.words >= max(_LOOP_WORDS, _LOOP_REPEATS * len(repetition.phrase)):
+    if repetition and repetition.words >= max(LOOP_WORDS, _LOOP_REPEATS * len(repetition.phrase)):
         too_many = len(words) > _MOST_WORDS_A_SECOND * speech_frames / FRAME_RATE
         fault = "loop" if too_many or ending == "tail_cap" else "repetition"
     elif ending == "tail_cap":
