@@ -11,6 +11,12 @@ class StoreUnavailable(JobsError):
     code = "store_unavailable"
 
 
+class StoreFault(JobsError):
+    """Redis answered with an error that waiting will not mend, such as a key of the wrong type."""
+
+    code = "internal_error"
+
+
 class QueueFull(JobsError):
     """The app's queue is at its limit, or Redis is near its memory limit."""
 
@@ -22,9 +28,10 @@ class IdempotencyConflict(JobsError):
 
 
 class UploadNotFound(JobsError):
-    """The upload is unknown, another app's, expired or already used."""
-
     code = "upload_not_found"
+
+    def __str__(self) -> str:
+        return "No such upload: it is unknown, expired or already used."
 
 
 class StorageError(JobsError):

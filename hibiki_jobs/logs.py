@@ -61,3 +61,5 @@ def configure_logging(level: str, file: Path | None = None) -> None:
     logging.captureWarnings(True)
     for name in CHATTY_LIBRARIES:
         logging.getLogger(name).setLevel(logging.WARNING)
+    # Below this, it logs a WebSocket's key and all that is said over it.
+    logging.getLogger("uvicorn").setLevel(max(logging.root.level, logging.INFO))

@@ -1,12 +1,14 @@
 """The settings that the API and the workers share. Each of them adds its own in a subclass."""
 
+from pathlib import Path
 from typing import Any, Self
 from urllib.parse import urlsplit
 
-from pydantic import Field, PositiveFloat, PositiveInt, SecretStr, field_validator
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, SecretStr, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
+from redis import ConnectionPool
 
-GIB = 1 << 30
+from hibiki_common.limits import GIB, MAX_AUDIO_SECONDS, MAX_UPLOAD_BYTES
 
 
 class Settings(BaseSettings):
@@ -18,10 +20,12 @@ class Settings(BaseSettings):
     storage_url: str = Field(default="", validate_default=True)
     s3_public_url: str | None = None
     storage_timeout_seconds: PositiveFloat = 30
+    storage_disk: Path | None = None
+    disk_reserve_bytes: NonNegativeInt | None = None
 
-    max_audio_seconds: PositiveFloat = 36_000
+    max_audio_seconds: PositiveFloat = MAX_AUDIO_SECONDS
     # Objects are written with one PUT, which S3 caps at 5 GiB.
-    max_upload_bytes: int = Field(default=2 * GIB, gt=0, le=5 * GIB)
+    max_upload_bytes: int = Field(default=MAX_UPLOAD_BYTES, gt=0, le=5 * GIB)
     max_queued_jobs: PositiveInt = 100_000
 
     retention_seconds: PositiveFloat = 7 * 86_400
@@ -45,6 +49,10 @@ class Settings(BaseSettings):
     def _is_redis_url(cls, url: SecretStr) -> SecretStr:
         if urlsplit(url.get_secret_value()).scheme not in ("redis", "rediss", "unix"):
             raise ValueError("HIBIKI_REDIS_URL must start with redis://, rediss:// or unix://")
+        try:
+            ConnectionPool.from_url(url.get_secret_value()).make_connection()
+        except TypeError as error:
+            raise ValueError(f"HIBIKI_REDIS_URL has an unknown option: {error}") from None
         return url
 
     @field_validator("storage_url")

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from threading import Event, Thread
 
-from hibiki_jobs.connection import parse_job
 from hibiki_jobs.errors import JobsError, ObjectMissing
 from hibiki_jobs.storage import Storage
-from hibiki_jobs.store import JobStore
+from hibiki_jobs.store.connection import parse_job
+from hibiki_jobs.store.jobs import JobStore
 
 log = logging.getLogger(__name__)
 

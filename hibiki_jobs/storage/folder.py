@@ -1,18 +1,23 @@
+"""Storage in a folder, for a service on one machine."""
+
 import glob
 import os
 import secrets
-import shutil
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
+from hibiki_common.files import sync_to_disk
 from hibiki_jobs.errors import ObjectMissing, StorageError
 from hibiki_jobs.storage.base import CHUNK_BYTES, Storage
+from hibiki_jobs.storage.reserve import DiskReserve
 
 
 class FolderStorage(Storage):
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, reserve_bytes: int | None) -> None:
+        self._disk = DiskReserve(root, reserve_bytes)
+        super().__init__(self._disk)
         self._root = root
         # Unfinished writes, named after their keys so that `delete` finds a dead writer's.
         self._partials = root / "partial"
@@ -26,7 +31,10 @@ class FolderStorage(Storage):
             try:
                 with partial.open("wb") as target:
                     file.seek(0)
-                    shutil.copyfileobj(file, target, CHUNK_BYTES)
+                    while chunk := file.read(CHUNK_BYTES):
+                        # At every chunk, since others write to this disk meanwhile.
+                        self._disk.check_result(len(chunk))
+                        target.write(chunk)
                 _sync(partial)
                 partial.replace(path)
             finally:
@@ -59,14 +67,15 @@ class FolderStorage(Storage):
             self._root.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._partials.mkdir(exist_ok=True)
 
-    def presign_upload(self, key: str, max_bytes: int, seconds: int) -> None:
-        return None
+    def check_room(self, size: int) -> None:
+        self.ping()
+        super().check_room(size)
 
 
 def _sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
-        os.fsync(descriptor)
+        sync_to_disk(descriptor)
     finally:
         os.close(descriptor)
 

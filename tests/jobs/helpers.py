@@ -1,17 +1,18 @@
 """Jobs and workers that exist only in the store."""
 
-from hibiki_jobs.fleet import Claim, WorkerInfo
-from hibiki_jobs.record import Input, Job, Options, Outcome, Output, Submission
-from hibiki_jobs.routing import STANDARD_LANGUAGES, routes_served
-from hibiki_jobs.store import JobStore
+from hibiki_common.languages import STANDARD_LANGUAGES
+from hibiki_jobs.record import InputRecord, JobOutcome, JobRecord, Options, OutputRecord, Submission
+from hibiki_jobs.routing import routes_served
+from hibiki_jobs.store.fleet import Claim, WorkerInfo
+from hibiki_jobs.store.jobs import JobStore
 
 
 def submission(store: JobStore, app="app", seconds=5.0, webhook_url=None, **options) -> Submission:
-    audio = Input(key=store.ledger.reserve_input(), bytes=1000, duration=seconds)
+    audio = InputRecord(key=store.ledger.reserve_input(), bytes=1000, duration=seconds)
     return Submission(app=app, input=audio, options=Options(**options), webhook_url=webhook_url)
 
 
-def submit(store: JobStore, app="app", **fields) -> Job:
+def submit(store: JobStore, app="app", **fields) -> JobRecord:
     return store.submit(submission(store, app, **fields))
 
 
@@ -33,8 +34,8 @@ def claim_all(store: JobStore, worker: WorkerInfo) -> list[Claim]:
     return list(iter(lambda: store.fleet.claim(worker.id), None))
 
 
-def success(store: JobStore, claim: Claim) -> Outcome:
-    output = Output(
+def success(store: JobStore, claim: Claim) -> JobOutcome:
+    output = OutputRecord(
         text="one",
         duration=1,
         source_duration=1,
@@ -45,4 +46,4 @@ def success(store: JobStore, claim: Claim) -> Outcome:
         codes_key=f"results/{claim.token}.codes.json",
     )
     store.ledger.reserve(output.keys)
-    return Outcome(output=output)
+    return JobOutcome(output=output)

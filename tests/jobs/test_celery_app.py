@@ -11,7 +11,10 @@ from hibiki_jobs.settings import Settings
     [
         ("redis://127.0.0.1", False),
         ("rediss://127.0.0.1", {"ssl_cert_reqs": ssl.CERT_REQUIRED}),
-        ("rediss://127.0.0.1?ssl_ca_certs=/ca.pem", {"ssl_ca_certs": "/ca.pem"}),
+        (
+            "rediss://127.0.0.1?ssl_ca_certs=/ca.pem",
+            {"ssl_cert_reqs": ssl.CERT_REQUIRED, "ssl_ca_certs": "/ca.pem"},
+        ),
     ],
 )
 def test_tls_is_never_told_to_skip_the_certificate(url, options):

@@ -1,9 +1,11 @@
 """Claims, their tokens and what happens when a worker loses them."""
 
+import time
+
 import pytest
 
-from hibiki_jobs.fleet import Report
 from hibiki_jobs.record import Word, WordChange
+from hibiki_jobs.store.fleet import ProgressReport
 from hibiki_jobs.sweeper import sweep_records
 from tests.jobs.helpers import claim_all, register, submit, success
 
@@ -28,7 +30,7 @@ def test_only_the_latest_claim_can_report_or_finish(store, lapse):
     lapse(slow)
     (current,) = claim_all(store, register(store, "heir"))
 
-    assert store.fleet.renew(slow, [Report(stale, 0.9)]) == {stale.token}
+    assert store.fleet.renew(slow, [ProgressReport(stale, 0.9)]).lost == {stale.token}
     refused = success(store, stale)
     assert not store.fleet.finish(stale, refused)
     store.fleet.release(stale, "crashed")
@@ -100,16 +102,36 @@ def test_crashes_on_one_machine_fail_no_job_while_another_could_try(store, lapse
     assert store.get("app", job.id).error.code == "worker_crashed"
 
 
-def test_a_takeover_withdraws_the_words_and_the_progress(store, lapse):
+def test_a_takeover_keeps_the_words_the_progress_and_true_times(store, lapse):
     job, worker = submit(store), register(store)
     (claim,) = claim_all(store, worker)
     change = WordChange(kept=0, words=[Word(text='"é"', start=0, end=1)])
-    store.fleet.renew(worker, [Report(claim, 0.5, [change])])
+    store.fleet.renew(worker, [ProgressReport(claim, 0.5, [change])])
     assert (store.get("app", job.id).progress, store.word_changes(job.id)) == (0.5, [change])
 
+    time.sleep(0.03)
     lapse(worker)
-    assert store.get("app", job.id).progress == 0
-    assert store.word_changes(job.id, 1) == [WordChange(kept=0)]
+    (later,) = claim_all(store, register(store, "heir"))
+    assert (later.job.progress, store.word_changes(job.id)) == (0.5, [change])
+    assert later.job.started_at == claim.job.started_at < later.job.claimed_at
+    assert later.job.default_seed == claim.job.default_seed != submit(store).default_seed
+    assert later.job.queue_seconds > claim.job.queue_seconds
+    assert later.job.earlier_attempt_seconds > 0.02
+
+
+def test_getting_further_clears_a_long_jobs_deaths(store, lapse):
+    job = submit(store, seconds=3600)
+    for progress, deaths in [(0.2, 1), (0.4, 1), (0.45, 2)]:
+        (claim,) = claim_all(store, worker := register(store))
+        store.fleet.renew(worker, [ProgressReport(claim, progress)])
+        lapse(worker)
+        assert store.get("app", job.id).deaths == deaths
+
+    clip = submit(store, priority=-1)
+    (claim,) = claim_all(store, worker := register(store))
+    assert claim.alone
+    store.fleet.renew(worker, [ProgressReport(claim, 0.6)])
+    assert [each.job.id for each in claim_all(store, worker)] == [clip.id]
 
 
 def test_a_dead_worker_is_listed_until_it_is_replaced_or_forgotten(store, lapse, redis_server):

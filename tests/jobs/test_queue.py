@@ -3,10 +3,10 @@
 import random
 from concurrent.futures import ThreadPoolExecutor
 
-from hibiki_jobs.fleet import Report
-from hibiki_jobs.record import Input
+from hibiki_jobs.record import InputRecord
 from hibiki_jobs.routing import expected_seconds
-from hibiki_jobs.store import Backlog, JobStore
+from hibiki_jobs.store.fleet import DiskRoom, ProgressReport
+from hibiki_jobs.store.jobs import Backlog, JobStore
 from tests.jobs.helpers import claim_all, register, submit, success
 
 
@@ -97,9 +97,26 @@ def test_a_worker_full_of_long_files_has_room_for_a_few_short_ones(store):
     assert [claim.job.input.duration for claim in claim_all(store, worker)] == [5]
 
 
+def test_a_job_waits_for_disk_and_is_passed_over_only_where_it_could_never_fit(store):
+    huge, large, small = (submit(store, seconds=seconds) for seconds in (9000, 900, 200))
+    worker, capacity = register(store), huge.scratch_bytes - 1
+    assert store.fleet.claim(worker.id, DiskRoom(small.scratch_bytes, capacity)) is None
+    claims = iter(lambda: store.fleet.claim(worker.id, DiskRoom(capacity, capacity)), None)
+    assert ids(claims) == [large.id, small.id]
+
+
+def test_an_app_that_waits_for_more_disk_holds_up_no_other(store):
+    worker = register(store)
+    running, waiting = (submit(store, "a", seconds=9000) for _ in range(2))
+    small = [submit(store, "b", seconds=200) for _ in range(2)]
+    assert store.fleet.claim(worker.id).job.id == running.id
+    room = DiskRoom(waiting.scratch_bytes - 1, waiting.scratch_bytes)
+    assert ids(iter(lambda: store.fleet.claim(worker.id, room), None)) == [job.id for job in small]
+
+
 def test_a_file_with_no_length_in_its_header_is_judged_by_its_size():
-    assert expected_seconds(Input(key="k", bytes=80_000)) == 10
-    assert expected_seconds(Input(key="k", bytes=80_000, duration=3)) == 3
+    assert expected_seconds(InputRecord(key="k", bytes=80_000)) == 10
+    assert expected_seconds(InputRecord(key="k", bytes=80_000, duration=3)) == 3
 
 
 def test_only_a_ready_worker_claims(store):
@@ -125,5 +142,5 @@ def test_stats_follow_the_queue(store):
     worker = register(store, languages=["de", "es", "fr", "pt", "vi"])
     claims = claim_all(store, worker)
     assert (store.stats().processing, store.stats().queued) == (2, Backlog())
-    store.fleet.renew(worker, [Report(claims[0])])
+    store.fleet.renew(worker, [ProgressReport(claims[0])])
     assert (store.stats().processing, store.stats().queued.jobs) == (1, 1)

@@ -1,4 +1,9 @@
+import fcntl
+import os
+import shutil
+import sys
 from io import BytesIO
+from types import SimpleNamespace
 
 import httpx
 import pytest
@@ -6,7 +11,7 @@ import pytest
 from hibiki_jobs.errors import ObjectMissing, StorageError
 from hibiki_jobs.settings import Settings
 from hibiki_jobs.storage import open_storage
-from tests.services import S3Server
+from tests.servers import S3Server
 
 DATA = bytes(range(256)) * 3_000
 
@@ -46,11 +51,39 @@ def test_a_folder_shows_no_half_written_object_and_deletes_a_dead_writers(tmp_pa
     assert [path for path in tmp_path.rglob("*") if path.is_file()] == []
 
 
+def test_results_may_use_half_of_the_reserve_that_uploads_leave(tmp_path, monkeypatch):
+    def with_free(free: int, total: int = 10**12):
+        monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=free, total=total))
+
+    storage = open_storage(Settings(storage_url=tmp_path.as_uri()))
+    with_free(2**30 + 10)
+    storage.check_room(10)
+    with pytest.raises(StorageError, match="reserve"):
+        storage.check_room(11)
+    with_free(2**29 + 10)
+    storage.put("results/a", BytesIO(bytes(10)))
+    with pytest.raises(StorageError, match="reserve"):
+        storage.put("results/b", BytesIO(bytes(11)))
+    with_free(110, total=1000)
+    storage.check_room(10)
+
+
+def test_on_macos_a_file_and_its_folder_are_flushed_past_the_drives_cache(tmp_path, monkeypatch):
+    storage, calls = open_storage(Settings(storage_url=tmp_path.as_uri())), []
+    monkeypatch.setattr(sys, "platform", "darwin")
+    monkeypatch.setattr(fcntl, "F_FULLFSYNC", 51, raising=False)
+    monkeypatch.setattr(
+        fcntl, "fcntl", lambda file, command: calls.append((os.fstat(file).st_ino, command))
+    )
+    storage.put("inputs/a", BytesIO(DATA))
+    assert calls == [((tmp_path / name).stat().st_ino, 51) for name in ("inputs/a", "inputs")]
+
+
 @pytest.mark.skipif(not S3Server.is_garage, reason="moto checks no policy")
 def test_a_presigned_upload_is_limited_in_size_and_signed_for_the_public_host(settings, s3_server):
     public = f"http://localhost:{s3_server.port}"
     storage = open_storage(settings.model_copy(update={"s3_public_url": public}))
-    post = storage.presign_upload("uploads/a", 1000, 60)
+    post = storage.presign_form("uploads/a", 1000, 60)
     assert post.url.startswith(f"{public}/test-")
 
     def send(size):

@@ -6,14 +6,20 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from hibiki_jobs.errors import IdempotencyConflict, QueueFull, StoreUnavailable, UploadNotFound
-from hibiki_jobs.poller import Poller
-from hibiki_jobs.record import Webhook
-from hibiki_jobs.store import Attachment, Idempotency, JobStore
+from hibiki_jobs.errors import (
+    IdempotencyConflict,
+    QueueFull,
+    StoreFault,
+    StoreUnavailable,
+    UploadNotFound,
+)
+from hibiki_jobs.record import WebhookRecord
+from hibiki_jobs.store.jobs import Attachment, Idempotency, JobStore
+from hibiki_jobs.store.poller import Poller
+from hibiki_jobs.store.watcher import Watcher
 from hibiki_jobs.sweeper import sweep_records
-from hibiki_jobs.watcher import Watcher
 from tests.jobs.helpers import claim_all, register, submission, submit, success
-from tests.services import wait_for
+from tests.servers import wait_for
 
 
 def test_a_record_has_a_version_and_keeps_what_it_was_given(store, redis_server):
@@ -25,6 +31,12 @@ def test_a_record_has_a_version_and_keeps_what_it_was_given(store, redis_server)
     assert (claim.job.metadata, claim.job.options.seed) == (metadata, 2**62 + 1)
     stored = redis_server.client.hget(f"hibiki:job:{asked.id}", "submission")
     assert json.loads(stored)["version"] == 1
+
+
+def test_a_script_error_is_not_taken_for_an_outage(store, redis_server):
+    redis_server.client.set("hibiki:job:broken", "not a hash")
+    with pytest.raises(StoreFault, match="WRONGTYPE"):
+        store.get("app", "broken")
 
 
 def test_an_app_cannot_reach_another_apps_job(store):
@@ -73,7 +85,7 @@ def test_racing_repeats_make_one_job_and_the_spare_audio_is_discarded(store):
         store.submit(submission(store), idempotency=Idempotency("key", "other audio"))
     assert store.find_repeat("other", same) is None
     store.delete("app", job.id)
-    assert not store.knows_key("app", "key")
+    assert not store.made_with("app", "key")
 
 
 def test_an_upload_serves_one_job_of_its_own_app(store):
@@ -119,10 +131,10 @@ def test_a_webhook_is_due_from_the_end_until_it_is_settled(store):
     for seconds in (0, 600):
         assert [due.id for due in store.take_due_webhooks(10, seconds)] == [job.id]
     assert store.take_due_webhooks(10, 600) == []
-    store.record_webhook(job.id, Webhook(attempts=1, response_status=500), retry_in=0)
+    store.record_webhook(job.id, WebhookRecord(attempts=1, response_status=500), retry_in=0)
     assert store.take_due_webhooks(10, 0)[0].webhook.attempts == 1
 
-    store.record_webhook(job.id, Webhook(status="delivered", attempts=2))
+    store.record_webhook(job.id, WebhookRecord(status="delivered", attempts=2))
     assert store.take_due_webhooks(10, 0) == []
     assert store.get("app", job.id).webhook.status == "delivered"
 
@@ -144,6 +156,7 @@ def test_deleting_leaves_no_trace_of_a_job_in_any_state(store, redis_server):
     store.ledger.forget(keys)
     store.fleet.leave("w")
     lasting = {"totals", "last_turn", "waiting_audio_ms", "models", "lane_models"}
+    lasting |= {"apps", "usage:app"}
     assert {key.removeprefix("hibiki:") for key in redis_server.client.keys("hibiki:*")} == lasting
 
 

@@ -1,0 +1,1 @@
+"""How a live session travels between an API process and a worker."""

@@ -1,2 +1,0 @@
-#!lua flags=no-writes
-return reply(call('HGETALL', key('counts')))

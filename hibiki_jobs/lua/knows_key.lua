@@ -1,2 +1,0 @@
-#!lua flags=no-writes
-return reply(call('EXISTS', key('idempotency', args.app, args.key)))

@@ -1,3 +1,0 @@
-#!lua flags=no-writes
-local refusal, object = refuse_unless_open(args.app, args.id)
-return refusal or reply(object)

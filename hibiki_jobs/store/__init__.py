@@ -1,0 +1,1 @@
+"""Jobs, workers and their files' ledger in Redis. Each change is one Lua script."""
