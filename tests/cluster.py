@@ -9,11 +9,11 @@ import httpx
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from hibiki_jobs.fleet import WorkerStatus
 from hibiki_jobs.settings import Settings
-from hibiki_jobs.store import JobStore
+from hibiki_jobs.store.fleet import WorkerStatus
+from hibiki_jobs.store.jobs import JobStore
 from tests.engine.references import TEXTS
-from tests.services import CLIPS, HIBIKI, Process, RedisServer, S3Server, free_port, wait_for
+from tests.servers import CLIPS, HIBIKI, Process, RedisServer, S3Server, free_port, wait_for
 
 TRANSLATIONS = TEXTS
 ENDED = ("succeeded", "failed", "canceled")
@@ -54,7 +54,7 @@ class App:
         return wait_for(reached, ignoring=(httpx.HTTPError,))
 
 
-class Worker(Process):
+class WorkerProcess(Process):
     @property
     def logs(self) -> list[dict]:
         return [json.loads(line) for line in self.output.split("\n")[:-1] if line.startswith("{")]
@@ -98,20 +98,22 @@ class Cluster(App):
         self.wait_until_up()
         return api
 
-    def start_worker(self, engine="scripted", *, gate: Path | None = None, env=None, **settings):
+    def start_worker(
+        self, engine="scripted", *, gate: Path | None = None, env=None, prefix=(), **settings
+    ):
         """`engine` is `digits`, or one of those in tests/faults/launcher.py. Does not wait."""
         command = [sys.executable, "-m", "tests.faults.launcher", engine, gate or self.gate]
         if engine == "digits":
             command = [HIBIKI, "worker", "--model", "digits"]
         elif engine == "scripted":
             settings = {"languages": "de,es,fr,pt"} | settings
-        return self._spawn(Worker, command, _variables(settings) | (env or {}))
+        return self._spawn(WorkerProcess, [*prefix, *command], _variables(settings) | (env or {}))
 
-    def listing(self, worker: Worker) -> WorkerStatus | None:
+    def listing(self, worker: WorkerProcess) -> WorkerStatus | None:
         worker_id = worker.started["worker"]
         return next((each for each in self.store.fleet.workers() if each.id == worker_id), None)
 
-    def wait_for_state(self, worker: Worker, state: str = "ready") -> WorkerStatus:
+    def wait_for_state(self, worker: WorkerProcess, state: str = "ready") -> WorkerStatus:
         return wait_for(lambda: (found := self.listing(worker)) and found.state == state and found)
 
     def objects(self, containing: str = "") -> set[str]:

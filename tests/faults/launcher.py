@@ -1,9 +1,11 @@
 """Runs the real worker on an engine that a test can slow down or break: `launcher.py KIND GATE`.
 
-The `scripted` engine answers "1 2 3" at once, unless the job's temperature is a signal. The others
-are the real engine on the digits model, with one fault each.
+The `scripted` engine answers "1 2 3" at once, unless the job's temperature is a signal. The
+`clock` engine takes time. The others are the real engine on the digits model, with one fault
+each.
 """
 
+import json
 import os
 import resource
 import signal
@@ -14,9 +16,10 @@ from threading import Event
 from types import SimpleNamespace
 
 from hibiki_infer.translator import Translator
+from hibiki_worker.main import run
+from hibiki_worker.settings import WorkerSettings
+from tests.faults.clock import ClockEngine
 from tests.library.stand_in import ScriptedEngine, recite
-from worker.main import run
-from worker.settings import WorkerSettings
 
 TEXT = "1 2 3"
 # Temperatures. A held job waits until the file GATE exists.
@@ -24,7 +27,7 @@ HELD = 0.11
 KILLS_WORKER = 0.22
 RAISES = 0.33
 # SIGUSR1 fills the worker's disk, as far as the worker can tell, and SIGUSR2 empties it.
-FULL_DISK_BYTES = 100_000
+FULL_DISK_BYTES = 20_000
 
 
 def scripted(on_step):
@@ -44,6 +47,11 @@ def scripted(on_step):
             return super().translate(recording, **options)
 
     return Scripted(ScriptedEngine(script, max_rows=64))
+
+
+def clock(on_step):
+    """The variable CLOCK holds the engine's arguments, as JSON."""
+    return Translator(ClockEngine(gate=Path(sys.argv[2]), **json.loads(os.environ["CLOCK"])))
 
 
 def digits_with(fault, on_step):
@@ -81,6 +89,7 @@ def limit_files(size):
 
 ENGINES = {
     "scripted": scripted,
+    "clock": clock,
     "hanging": partial(digits_with, hang),
     "dying": partial(digits_with, die),
     "short_of_memory": partial(digits_with, run_out_of_memory),

@@ -4,8 +4,8 @@ import signal
 
 import pytest
 
-from api.keys import LOCAL_APP
-from tests.services import HIBIKI, S3Server, wait_for
+from hibiki_api.auth.keys import LOCAL_APP
+from tests.servers import HIBIKI, S3Server, wait_for
 
 
 def assert_untouched(cluster, jobs):

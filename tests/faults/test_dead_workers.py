@@ -4,10 +4,10 @@ import signal
 
 import pytest
 
-from api.keys import LOCAL_APP
+from hibiki_api.auth.keys import LOCAL_APP
 from tests.cluster import ENDED, TRANSLATIONS
 from tests.faults.launcher import HELD, KILLS_WORKER, RAISES, TEXT
-from tests.services import wait_for
+from tests.servers import wait_for
 
 
 def test_another_worker_takes_over_from_one_that_was_killed(cluster, tmp_path):

@@ -1,8 +1,8 @@
 """Jobs that are canceled, deleted, refused or past their time."""
 
-from api.keys import LOCAL_APP
+from hibiki_api.auth.keys import LOCAL_APP
 from tests.faults.launcher import HELD
-from tests.services import wait_for
+from tests.servers import wait_for
 
 
 def test_canceled_and_deleted_jobs_free_their_rows_and_never_get_a_result(cluster):

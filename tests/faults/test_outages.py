@@ -9,9 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import pytest
 
-from api.keys import LOCAL_APP
+from hibiki_api.auth.keys import LOCAL_APP
 from tests.faults.launcher import HELD, TEXT
-from tests.services import S3Server, wait_for
+from tests.servers import S3Server, wait_for
 
 needs_garage = pytest.mark.skipif(not S3Server.is_garage, reason="moto keeps nothing on disk")
 

@@ -1,16 +1,23 @@
 """`hibiki serve`, with its own Redis and folder storage."""
 
+import shutil
 import signal
 import socket
 import stat
-from contextlib import suppress
+import subprocess
+from contextlib import closing, suppress
 from pathlib import Path
 
 import psutil
 import pytest
 
+from hibiki_api.auth.keys import LOCAL_APP
+from hibiki_jobs.settings import Settings
+from hibiki_jobs.store.jobs import JobStore
+from tests.api.harness import silent_wav
 from tests.cluster import TRANSLATIONS, App
-from tests.services import HIBIKI, free_port, wait_for
+from tests.jobs.helpers import submit
+from tests.servers import HIBIKI, RedisServer, free_port, wait_for
 
 
 def alive(processes):
@@ -26,9 +33,9 @@ def alive(processes):
 def serve(spawn, tmp_path):
     app, seen = App(free_port()), []
 
-    def start(*flags, ready=True):
+    def start(*flags, ready=True, within=()):
         place = ["--port", app.port, "--data-dir", tmp_path / "my data"]
-        process = spawn(HIBIKI, "serve", "--model", "digits", *place, *flags)
+        process = spawn(*within, HIBIKI, "serve", "--model", "digits", *place, *flags)
         if ready:
             wait_for(lambda: "Ready at" in process.output or not process.running)
             process.children = psutil.Process(process.popen.pid).children()
@@ -76,7 +83,7 @@ def test_it_is_private_restarts_a_dead_worker_and_stops_everything_on_ctrl_c(ser
 def test_its_jobs_carry_on_after_it_is_killed(serve):
     first = serve()
     # With its guard and worker killed too, Redis and the API are left behind.
-    child(first, "hibiki_cli.children").kill()
+    child(first, "hibiki_cli.commands.serve.children").kill()
     worker = child(first, "worker")
     first.kill()
     worker.terminate()
@@ -89,6 +96,53 @@ def test_its_jobs_carry_on_after_it_is_killed(serve):
 
     second.kill()
     wait_for(lambda: not alive(second.children))
+
+
+def test_a_log_that_a_power_cut_left_with_a_zeroed_tail_is_mended(serve, tmp_path):
+    redis = RedisServer(tmp_path / "my data" / "redis")
+    with closing(JobStore(Settings(redis_url=redis.url, storage_url="file:///unused"))) as store:
+        job = store.cancel(LOCAL_APP, submit(store, LOCAL_APP).id)
+    redis.kill()
+    (log,) = (tmp_path / "my data").rglob("*.incr.aof")
+    # The last write was cut short, and the rest of its block never reached the disk.
+    damaged = log.read_bytes() + b"*1\r\n$5\r\nMULTI\r\n*3\r\n$3\r\nSE" + bytes(4096)
+    log.write_bytes(damaged)
+
+    process = serve()
+    assert serve.app.job(job.id)["status"] == "canceled"
+    (copy,) = (tmp_path / "my data").rglob("*.damaged-*")
+    assert copy.read_bytes() == damaged
+    assert "4,096 zero bytes" in process.output and str(copy) in process.output
+
+
+def test_with_its_disk_full_it_refuses_uploads_and_deleting_frees_space(serve, tmp_path):
+    # A 64 MB disk that only this `hibiki serve` sees.
+    (data := tmp_path / "my data").mkdir()
+    mount = 'mount -t tmpfs -o size=64m tmpfs "$0" && exec "$@"'
+    small_disk = ["unshare", "--map-root-user", "--mount", "sh", "-c", mount, data]
+    if not shutil.which("unshare") or subprocess.call([*small_disk, "true"]):
+        pytest.skip("needs Linux's mount namespaces")
+    process, app = serve(within=small_disk), serve.app
+    disk = Path(f"/proc/{process.popen.pid}/root{data}")
+    # The audio is followed by padding, so it takes much room and no time.
+    (large := tmp_path / "large.wav").write_bytes(silent_wav(0.5) + bytes(4_000_000))
+
+    answers = [app.post(large) for _ in range(16)]
+    jobs = [answer.json()["id"] for answer in answers if answer.status_code == 202]
+    assert len(jobs) > 10 and answers[-1].json()["code"] == "storage_unavailable"
+    assert all(app.wait(job)["status"] == "succeeded" for job in jobs)
+    assert "Restarting" not in process.output
+
+    # Another program takes the reserve too.
+    with suppress(OSError), (disk / "hog").open("wb", buffering=0) as hog:
+        hog.write(bytes(64 << 20))
+    wait_for(lambda: "is full" in process.output)
+    wait_for(lambda: app.http.get(f"/v1/jobs/{jobs[0]}/audio").is_success)
+    assert app.post("pt").status_code == 503
+    for job in jobs:
+        wait_for(lambda job=job: app.http.delete(f"/v1/jobs/{job}").status_code != 503)
+    assert app.wait(app.submit("pt", greedy=True))["output"]["text"] == TRANSLATIONS["pt"]
+    wait_for((disk / "ballast").exists)
 
 
 def test_a_taken_port_or_a_missing_model_is_a_clear_error(serve, tmp_path):

@@ -4,7 +4,7 @@ import numpy as np
 import soundfile
 
 from tests.faults.launcher import HELD, TEXT
-from tests.services import CLIPS, wait_for
+from tests.servers import CLIPS, wait_for
 
 
 def test_eight_jobs_spread_over_four_idle_workers_and_a_newcomer_gets_the_next(cluster):

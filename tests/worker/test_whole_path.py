@@ -6,9 +6,9 @@ import wave
 
 import pytest
 
+from hibiki_worker.metrics import STAGES
 from tests.cluster import TRANSLATIONS, Cluster
-from tests.services import HIBIKI, RedisServer, wait_for
-from worker.metrics import STAGES
+from tests.servers import HIBIKI, RedisServer, wait_for
 
 
 @pytest.fixture(scope="module")

@@ -14,18 +14,17 @@ from typing import NoReturn
 from hibiki_infer.engine.messages import StepObserver
 from hibiki_infer.errors import HibikiError
 from hibiki_infer.translator import Translator
-from hibiki_jobs.durability import warn_unless_durable
 from hibiki_jobs.errors import StoreUnavailable
-from hibiki_jobs.fleet import WorkerInfo
 from hibiki_jobs.logs import configure_logging, redact
 from hibiki_jobs.routing import routes_served
 from hibiki_jobs.storage import open_storage
-from hibiki_jobs.store import JobStore
+from hibiki_jobs.store.durability import warn_unless_durable
+from hibiki_jobs.store.fleet import WorkerInfo
+from hibiki_jobs.store.jobs import JobStore
 from hibiki_jobs.sweeper import sweeping
-from worker.consumer import start_consumer
-from worker.loop import Loop
-from worker.metrics import Metrics
-from worker.settings import WorkerSettings
+from hibiki_worker.loop import WorkerLoop
+from hibiki_worker.metrics import Metrics
+from hibiki_worker.settings import WorkerSettings
 
 log = logging.getLogger(__name__)
 
@@ -54,11 +53,10 @@ def run(settings: WorkerSettings, load: Callable[[StepObserver], Translator]) ->
     metrics.load_time.set(time.monotonic() - started)
 
     identity = _with_model(identity, settings, translator)
-    loop = Loop(identity, settings, store, storage, translator, metrics)
+    loop = WorkerLoop(identity, settings, store, storage, translator, metrics)
     metrics.watch(loop.snapshot)
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: loop.drain())
-    start_consumer(settings, identity.id, loop.wake)
     shown = {"model", "languages", "device", "precision", "max_jobs", "metrics_address"}
     log.info("started", extra={"worker": identity.id, **identity.model_dump(include=shown)})
     with sweeping(store):
@@ -85,7 +83,7 @@ def _with_model(worker: WorkerInfo, settings: WorkerSettings, translator: Transl
 
 
 def _register_as_unhealthy(store: JobStore, worker: WorkerInfo, error: HibikiError) -> None:
-    """So that the fleet's list says why this machine is not working."""
+    """List the worker in the fleet, with the reason why it could not start."""
     problem = redact(str(error))
     with suppress(StoreUnavailable):
         store.fleet.renew(worker.model_copy(update={"state": "unhealthy", "problem": problem}))

@@ -23,7 +23,7 @@ from botocore.config import Config
 
 from hibiki_jobs.settings import Settings
 from hibiki_jobs.storage import Storage, open_storage
-from hibiki_jobs.store import JobStore
+from hibiki_jobs.store.jobs import JobStore
 
 ROOT = Path(__file__).parent.parent
 CLIPS = ROOT / "tests" / "data" / "clips"

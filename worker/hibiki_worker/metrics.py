@@ -20,8 +20,8 @@ from prometheus_client.registry import Collector
 
 from hibiki_infer.engine.messages import EngineStatus
 from hibiki_infer.result import Translation
-from hibiki_jobs.fleet import WorkerInfo
-from worker.settings import WorkerSettings
+from hibiki_jobs.store.fleet import WorkerInfo
+from hibiki_worker.settings import WorkerSettings
 
 STAGES = (
     "queue_wait",
@@ -58,6 +58,7 @@ class Metrics:
         self.outcomes = counter("job_outcomes", "Attempts, by how they ended.", "outcome", "code")
         self.retries = counter("piece_retries", "Pieces sampled again after a runaway.")
         self.runaways = counter("piece_runaways", "Pieces that looped or did not end.")
+        self.shared_pieces = counter("shared_pieces", "Pieces translated for a shared job.")
         self.load_time = Gauge(
             "hibiki_model_load_seconds", "The time to load and warm the model.", registry=registry
         )

@@ -13,10 +13,12 @@ log = logging.getLogger(__name__)
 
 FIRST_PAUSE_SECONDS = 0.25
 LONGEST_PAUSE_SECONDS = 30
+# A disk that cannot take this much is full.
+CHECKED_BYTES = 1 << 20
 
 
-class Health:
-    """After a fault, the worker pauses and then has to pass a check of its disk and storage.
+class WorkerHealth:
+    """Pauses the worker after a fault, until it passes a check of its disk and storage.
 
     A check cannot see every fault, so the pause doubles until a job goes through.
     """
@@ -54,7 +56,7 @@ class Health:
     def _check(self) -> None:
         try:
             with tempfile.TemporaryFile() as scratch:
-                scratch.write(bytes(1 << 20))
+                scratch.write(bytes(CHECKED_BYTES))
             self._storage.check_writable()
         except (OSError, StorageError) as error:
             self.fault(describe(error))

@@ -1,9 +1,17 @@
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, field_validator
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+)
 from pydantic_settings import NoDecode
 
+from hibiki_common.languages import parse_languages
 from hibiki_jobs.settings import Settings
 
 
@@ -13,8 +21,11 @@ class WorkerSettings(Settings):
     default_worker: bool = False
     greedy: bool = False
     max_jobs: PositiveInt | None = None
+    max_live_sessions: NonNegativeInt | None = None
+    max_scratch_bytes: PositiveInt | None = None
 
     drain_seconds: NonNegativeFloat = 60
+    piece_delay_seconds: NonNegativeFloat = 5
     stall_seconds: PositiveFloat = 120
     storage_patience_seconds: NonNegativeFloat = 120
 
@@ -23,12 +34,11 @@ class WorkerSettings(Settings):
     metrics_port: int = Field(default=0, ge=0, le=65_535)
     metrics_address: str | None = None
 
+    def is_greedy(self, greedy: bool | None, temperature: float | None) -> bool:
+        """What a caller asked for wins over the worker's default."""
+        return self.greedy and temperature is None if greedy is None else greedy
+
     @field_validator("languages", mode="before")
     @classmethod
     def _split_languages(cls, value: object) -> object:
-        if not isinstance(value, str):
-            return value
-        codes = [code.strip().lower() for code in value.split(",")]
-        if not all(code.isascii() and code.isalpha() and len(code) in (2, 3) for code in codes):
-            raise ValueError(f"expected language codes such as fr,es and not {value!r}")
-        return codes
+        return parse_languages(value) if isinstance(value, str) else value

@@ -1,1 +1,0 @@
-"""The Celery worker that keeps the model warm. `worker.main.run` starts it."""
