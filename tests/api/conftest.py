@@ -3,10 +3,10 @@ from types import SimpleNamespace
 import httpx
 import pytest
 
-from api.settings import ApiSettings
+from hibiki_api.settings import ApiSettings
 from tests.api.harness import KEYS, Api, HandWorker
 from tests.api.receiver import Receiver
-from tests.services import HIBIKI, Process, RedisServer, free_port, wait_for
+from tests.servers import HIBIKI, Process, RedisServer, free_port, wait_for
 
 
 @pytest.fixture
@@ -18,7 +18,7 @@ def storage_kind() -> str:
 @pytest.fixture
 def start_api(service_env, storage_kind, tmp_path):
     """Every API that a test starts has the same Redis and storage, and calls no public address."""
-    defaults = {"webhook_allow_public": False, **KEYS}
+    defaults = {"webhook_allow_public": False, "download_allow_public": False, **KEYS}
     if storage_kind == "folder":
         defaults["storage_url"] = (tmp_path / "storage").as_uri()
     started: list[Api] = []
@@ -79,6 +79,8 @@ def service(s3_server, tmp_path_factory):
         "HIBIKI_OPERATOR_KEYS": KEYS["operator_keys"],
         "HIBIKI_WEBHOOK_ALLOW_PUBLIC": "false",
         "HIBIKI_WEBHOOK_ALLOWED_HOSTS": "127.0.0.1",
+        "HIBIKI_DOWNLOAD_ALLOW_PUBLIC": "false",
+        "HIBIKI_DOWNLOAD_ALLOWED_HOSTS": "127.0.0.1",
         "HIBIKI_GREEDY": "1",
         "HIBIKI_LOG_LEVEL": "debug",
     }

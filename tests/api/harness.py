@@ -8,22 +8,23 @@ from collections.abc import Iterator
 
 import httpx
 
-from api.server import Server
-from api.settings import ApiSettings
-from hibiki_jobs.fleet import Claim, Report
+from hibiki_api.server import Server
+from hibiki_api.settings import ApiSettings
+from hibiki_common.tokens import TokensDocument
+from hibiki_common.words import Word
 from hibiki_jobs.record import (
     MAX_INLINE_TEXT,
     CodesFile,
-    JobError,
-    Outcome,
-    TokensFile,
-    Word,
+    ErrorRecord,
+    FileRecord,
+    JobOutcome,
     WordChange,
 )
 from hibiki_jobs.storage import open_storage
-from hibiki_jobs.store import JobStore
+from hibiki_jobs.store.fleet import Claim, ProgressReport
+from hibiki_jobs.store.jobs import JobStore
 from tests.jobs.helpers import register, success
-from tests.services import CLIPS, ROOT, free_port, wait_for
+from tests.servers import CLIPS, ROOT, free_port, wait_for
 
 INPUTS = ROOT / "tests" / "data" / "inputs"
 FRENCH = (CLIPS / "fr.flac").read_bytes()
@@ -116,24 +117,41 @@ class HandWorker:
     def say(self, text: str, *, kept: int = 0, progress: float = 0) -> None:
         """The words so far are now `text`, of which the first `kept` were already reported."""
         change = WordChange(kept=kept, words=timed(text)[kept:])
-        self.store.fleet.renew(self.info, [Report(self.held, progress, [change])])
+        self.store.fleet.renew(self.info, [ProgressReport(self.held, progress, [change])])
 
-    def finish(self, text: str = "three one four", audio: bytes | None = None) -> None:
+    def finish(
+        self,
+        text: str = "three one four",
+        audio: bytes | None = None,
+        warnings=(),
+        words=None,
+        files=None,
+    ) -> None:
+        """`files` has the content of each further output, by format."""
         output = success(self.store, self.held).output
-        tokens = TokensFile(frame_rate=12.5, text=text, text_tokens=[3, 7], words=timed(text))
+        made = [
+            FileRecord(format=name, key=f"results/{self.held.token}.{name}", bytes=len(content))
+            for name, content in (files or {}).items()
+        ]
+        self.store.ledger.reserve([file.key for file in made])
+        output = output.model_copy(update={"files": tuple(made)})
+        tokens = TokensDocument(
+            frame_rate=12.5, text=text, text_tokens=[3, 7], words=words or timed(text)
+        )
         contents = (
             audio or silent_wav(1),
-            tokens.model_dump_json().encode(),
+            tokens.to_json(),
             CodesFile(frame_rate=12.5, codes=[[1, 2], [3, 4]]).model_dump_json().encode(),
+            *(files or {}).values(),
         )
         for key, content in zip(output.keys, contents, strict=True):
             self.storage.put(key, io.BytesIO(content))
         output = output.model_copy(update={"text": text if len(text) <= MAX_INLINE_TEXT else None})
-        assert self.store.fleet.finish(self.held, Outcome(output=output))
+        assert self.store.fleet.finish(self.held, JobOutcome(output=output, warnings=warnings))
 
     def fail(self, code: str, message: str = "It went wrong.") -> None:
-        error = JobError(code=code, message=message)
-        assert self.store.fleet.finish(self.held, Outcome(error=error))
+        error = ErrorRecord(code=code, message=message)
+        assert self.store.fleet.finish(self.held, JobOutcome(error=error))
 
     def translate(self, *args, **kwargs) -> None:
         self.claim()

@@ -1,11 +1,20 @@
 """A webhook receiver on loopback."""
 
+import subprocess
 import threading
 import time
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
-from tests.services import wait_for
+from tests.servers import wait_for
+
+
+def self_signed(certificate: Path, key: Path) -> None:
+    """Writes a certificate for `localhost`."""
+    command = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=localhost"]
+    command += ["-addext", "subjectAltName=DNS:localhost", "-keyout", key, "-out", certificate]
+    subprocess.run(command, check=True, capture_output=True)
 
 
 @dataclass

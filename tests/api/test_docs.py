@@ -7,11 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from api import schemas
-from api.problems import CODES
-from api.settings import ApiSettings
+from hibiki_api import schemas
+from hibiki_api.http.problems import CODES
+from hibiki_api.settings import ApiSettings
 from hibiki_jobs.settings import Settings
-from tests.services import CLIPS, HIBIKI, ROOT
+from tests.servers import CLIPS, HIBIKI, ROOT
 
 MANUAL = (ROOT / "docs" / "api.md").read_text()
 

@@ -2,7 +2,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from tests.api.harness import assert_problem, bearer, read_events
-from tests.services import wait_for
+from tests.servers import wait_for
 
 
 def texts(event: tuple[str, dict]) -> str:
@@ -65,7 +65,7 @@ def test_events_tell_the_whole_story(start_api, start_worker):
         assert list(events) == [("status", api.job(job))]
 
 
-def test_a_takeover_withdraws_the_words(api, worker):
+def test_a_takeover_withdraws_the_words_only_if_it_hears_others(api, worker):
     job = api.submit()
     claim = worker.claim()
     worker.say("nine nine")
@@ -75,10 +75,11 @@ def test_a_takeover_withdraws_the_words(api, worker):
         assert next(events)[1]["status"] == "processing"
         assert texts(next(events)) == "nine nine"
         worker.store.fleet.release(claim, "crashed")
-        assert {next(events)[0], next(events)[0]} == {"reset", "status"}
+        assert next(events)[1]["status"] == "queued"
         worker.translate("three")
-        *_, words, (_, ended) = events
+        *earlier, words, (_, ended) = events
 
+    assert "reset" in dict(earlier)
     assert texts(words) == "three"
     assert (ended["status"], ended["attempts"]) == ("succeeded", 2)
 

@@ -2,9 +2,9 @@ import httpx
 import pytest
 from pydantic import ValidationError
 
-from api.settings import ApiSettings
+from hibiki_api.settings import ApiSettings
 from tests.api.harness import assert_problem, bearer
-from tests.services import HIBIKI
+from tests.servers import HIBIKI
 
 JOB_ROUTES = [
     ("GET", ""),
@@ -14,6 +14,7 @@ JOB_ROUTES = [
     ("GET", "/codes"),
     ("GET", "/transcript"),
     ("POST", "/cancel"),
+    ("POST", "/retry"),
     ("DELETE", ""),
 ]
 OPERATIONS = ["/metrics", "/v1/workers", "/v1/prometheus/targets"]
@@ -23,7 +24,7 @@ def test_an_app_sees_only_its_own_jobs_under_any_of_its_keys(api, worker):
     job = api.submit()
     worker.translate()
 
-    for other in ("bob", "bare", "ops"):
+    for other in ("bob", "bare"):
         for method, route in JOB_ROUTES:
             response = api.request(method, job["urls"]["self"] + route, headers=bearer(other))
             assert_problem(response, 404, "not_found")
@@ -40,7 +41,7 @@ def test_only_health_checks_and_the_page_need_no_key(api):
                     response = stranger.request(method, path, headers=headers)
                     assert_problem(response, 401, "unauthorized")
                     assert response.headers["www-authenticate"] == "Bearer"
-        for path in ("/", "/static/page.js", "/healthz", "/readyz"):
+        for path in ("/", "/static/main.js", "/healthz", "/readyz"):
             assert stranger.get(path).status_code == 200
 
 

@@ -1,10 +1,13 @@
 from concurrent.futures import ThreadPoolExecutor
 
+import httpx
 import openai
 import pytest
 
-from tests.api.harness import FRENCH, SPANISH
-from tests.services import wait_for
+from hibiki_common.warnings import TranslationWarning
+from tests.api.harness import FRENCH, SPANISH, bearer, silent_wav
+from tests.api.raw import RawUpload
+from tests.servers import wait_for
 
 # OpenAI is retiring the route on its own servers.
 pytestmark = pytest.mark.filterwarnings("ignore:deprecated:DeprecationWarning")
@@ -120,4 +123,67 @@ def test_a_restart_of_the_api_costs_no_second_job(start_api, start_worker, pool)
 
 def test_models_are_listed(api, worker):
     with openai.OpenAI(base_url=f"{api.url}/v1", api_key="alice-secret") as client:
-        assert [model.id for model in client.models.list()] == ["digits"]
+        (listed,) = client.models.list()
+        assert (listed.id, listed.created, listed.owned_by) == ("digits", 0, "hibiki")
+        assert client.models.retrieve("digits") == listed
+        with pytest.raises(openai.NotFoundError):
+            client.models.retrieve("kyutai/absent")
+
+
+def test_an_error_has_the_object_that_openais_clients_read(api):
+    answer = api.post("/v1/audio/translations", files={"file": FRENCH}, data={"temperature": 3})
+    assert answer.json()["error"] == {
+        "message": answer.json()["detail"],
+        "type": "invalid_request_error",
+        "code": "invalid_request",
+        "param": "temperature",
+    }
+
+
+def test_a_retry_that_uploads_for_longer_than_a_lease_still_joins_its_job(start_api, start_worker):
+    api = start_api(lease_seconds=2)
+    worker = start_worker(api)
+
+    def abandon(audio: bytes, jobs: int) -> None:
+        with RawUpload(api, "/v1/audio/translations", audio) as upload:
+            upload.send()
+            wait_for(lambda: len(api.jobs()) == jobs)
+
+    with RawUpload(api, "/v1/audio/translations", FRENCH) as retry:
+        retry.send(1000)
+        abandon(FRENCH, 1)
+        # This one is abandoned later, and is too large to be what the retry repeats.
+        abandon(silent_wav(5), 2)
+        wait_for(lambda: api.jobs(status="canceled"))
+        assert [job["status"] for job in api.jobs()] == ["canceled", "queued"]
+        before = api.jobs()[1]["id"]
+        retry.send()
+        # The retry has joined once the API listens for the job's changes.
+        wait_for(lambda: worker.store.connection.redis.pubsub_channels(f"*{before}"))
+        worker.translate("three")
+        assert retry.answer().json() == {"text": "three"}
+    assert len(api.jobs()) == 2
+
+
+@pytest.mark.parametrize("language", ["en", "auto"])
+def test_callers_habits(api, worker, pool, language):
+    fields = {"language": language, "stream": "false", "response_format": "verbose_json"}
+    nameless = {"file": (None, silent_wav(3))}
+    url = f"{api.url}/v1/audio/translations"
+    warning = TranslationWarning("cut_short", "It is cut short.", 1, 2)
+
+    asking = pool.submit(
+        httpx.post, url, data=fields, files=nameless, headers=bearer("alice"), timeout=90
+    )
+    assert worker.claim().job.options.source_lang is None
+    worker.finish(warnings=(warning,))
+
+    assert asking.result().json()["warnings"] == [vars(warning)]
+
+
+@pytest.mark.parametrize("field", [{"language": "ja"}, {"stream": "true"}])
+def test_an_error_names_the_field_that_was_sent(api, field):
+    with pytest.raises(openai.APIStatusError) as refusal:
+        translate(api, extra_body=field)
+
+    assert [error["field"] for error in refusal.value.response.json()["errors"]] == list(field)

@@ -3,6 +3,7 @@ import json
 import schemathesis
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from jsonschema import Draft202012Validator
 from openapi_spec_validator import validate
 from schemathesis import GenerationMode
 from schemathesis.checks import not_a_server_error
@@ -13,9 +14,9 @@ from schemathesis.specs.openapi.checks import (
     status_code_conformance,
 )
 
-from api.forms import JobFields
-from api.problems import CODES
-from tests.api.harness import FRENCH, bearer
+from hibiki_api.http.problems import CODES
+from hibiki_api.jobs.forms import JobFields
+from tests.api.harness import FRENCH, assert_problem, bearer, read_events
 
 CHECKS = [
     not_a_server_error,
@@ -32,6 +33,35 @@ def test_the_document_is_valid_and_has_every_error(api):
     paths = json.dumps(document["paths"])
     assert {code for code in CODES if f'"{code}"' not in paths} == {"method_not_allowed"}
     assert "ValidationError" not in json.dumps(document)
+
+
+def test_every_event_fits_one_type_in_the_document(api, worker):
+    document = api.get("/openapi.json").json()
+    answer = document["paths"]["/v1/jobs/{job_id}/events"]["get"]["responses"]["200"]
+    validator = Draft202012Validator(document | answer["content"]["text/event-stream"]["schema"])
+    job = api.submit()
+    worker.claim()
+    seen = set()
+    with api.stream("GET", job["urls"]["events"]) as response:
+        steps = {"status": lambda: worker.say("nine", progress=0.5), "progress": worker.finish}
+        for name, data in read_events(response):
+            validator.validate({"event": name, "data": data})
+            steps.pop(name, lambda: None)()
+            seen.add(name)
+    assert seen == {"status", "progress", "words", "reset"}
+    assert not validator.is_valid({"event": "words", "data": {"progress": 1}})
+
+
+def test_every_route_refuses_a_parameter_that_it_does_not_read(api):
+    job = api.submit()
+    for path, methods in api.get("/openapi.json").json()["paths"].items():
+        for method in methods:
+            url = path.replace("{job_id}", job["id"])
+            response = api.request(method, url, params={"stauts": "failed"}, headers=bearer("ops"))
+            assert assert_problem(response, 422, "invalid_request")["detail"].startswith("stauts")
+    twice = api.get("/v1/jobs?status=failed&status=queued")
+    assert "only once" in assert_problem(twice, 422, "invalid_request")["detail"]
+    assert api.job(job)["status"] == "queued"
 
 
 def test_schemathesis_finds_no_server_error_and_no_undocumented_answer(api, worker):

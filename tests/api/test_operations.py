@@ -4,7 +4,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.api.harness import assert_problem, bearer, silent_wav
-from tests.services import wait_for
+from tests.servers import wait_for
 
 
 def operate(api, path: str):

@@ -4,9 +4,9 @@ from urllib.parse import unquote
 import httpx
 import pytest
 
-from api.downloads import content_disposition
+from hibiki_api.results.downloads import content_disposition
 from tests.api.harness import FRENCH, assert_problem
-from tests.services import wait_for
+from tests.servers import wait_for
 
 AUDIO = bytes(range(256)) * 3000
 RESULTS = ["audio", "tokens", "codes", "transcript"]
@@ -36,7 +36,7 @@ def test_each_result_has_its_type_name_and_content(api, job):
         ("transcript", "text/plain", "txt", b"three <one> four\n"),
         ("transcript?format=srt", "application/x-subrip", "srt", b"1\n00:00:00,000 --> "),
         ("transcript?format=vtt", "text/vtt", "vtt", b"three &lt;one&gt; four"),
-        ("transcript?format=json", "application/json", "json", b'"start":2.0,"end":2.5}]'),
+        ("transcript?format=json", "application/json", "json", b'"start":2.0,"end":2.5,'),
     ]:
         response = api.get(f"{job['urls']['self']}/{route}")
         assert content in response.content
@@ -80,13 +80,23 @@ def test_ranges(api, job):
         ("C:\\Users\\me\\réunion.final.m4a", "reunion.final.en.wav"),
         ('a"b\r\nSet-Cookie; x.wav', "a_b__Set-Cookie_ x.en.wav"),
         ("会議.wav", "__.en.wav"),
-        ("x" * 300, "x" * 50 + ".en.wav"),
+        ("x" * 200, "x" * 200 + ".en.wav"),
     ],
 )
 def test_download_names_are_safe(uploaded, saved):
     header = content_disposition(uploaded, "wav")
     assert f'filename="{saved}"' in header
     assert header.isascii() and header.isprintable()
+
+
+@pytest.mark.parametrize("pattern", ["{long} {part}", "{part} {long}", "{long}{part}{long}"])
+def test_long_names_fit_a_file_system_and_stay_different(pattern):
+    names = {
+        unquote(content_disposition(pattern.format(long="é" * 120, part=part), "wav").split("'")[2])
+        for part in (1, 2)
+    }
+    assert len(names) == 2
+    assert all(len(name.encode()) < 220 and name.endswith(".en.wav") for name in names)
 
 
 def test_links_need_no_key_and_outlive_their_process(api, job, start_api):
@@ -109,7 +119,7 @@ def test_a_link_opens_one_result_of_one_job(api, job, worker):
         link.partition("=")[0] + "=é",
     ):
         assert_problem(httpx.get(changed), 403, "invalid_link")
-    assert_problem(httpx.get(link.replace("/audio", "")), 401, "unauthorized")
+    assert_problem(httpx.get(link.replace("/audio", "")), 422, "invalid_request")
 
 
 def test_links_expire(job, start_api):
@@ -137,5 +147,7 @@ def test_delete_erases_everything_at_once(api, job, stored_keys):
 
     assert not stored_keys() and not api.jobs()
     for name, url in job["urls"].items():
-        assert_problem(api.request("POST" if name == "cancel" else "GET", url), 404, "not_found")
+        if url:
+            method = "POST" if name == "cancel" else "GET"
+            assert_problem(api.request(method, url), 404, "not_found")
     assert_problem(api.delete(job["urls"]["self"]), 404, "not_found")

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.api.harness import FRENCH, INPUTS, SPANISH, assert_problem, bearer, silent_wav
-from tests.services import wait_for
+from tests.servers import wait_for
 
 BOUNDARY = {"Content-Type": "multipart/form-data; boundary=b"}
 FILE_PART = b'--b\r\nContent-Disposition: form-data; name="file"; filename="a.wav"\r\n\r\n'
@@ -44,6 +44,12 @@ def test_a_job_is_queued_with_its_audio_and_fields(api, worker):
         "greedy": None,
         "seed": 2**63,
         "temperature": 0.5,
+        "url": None,
+        "track": None,
+        "channels": "auto",
+        "start": None,
+        "end": None,
+        "outputs": [],
     }
     assert worker.storage.read_all(worker.claim().job.input.key) == FRENCH
 
@@ -160,7 +166,13 @@ def test_languages_and_models_follow_the_workers(api, start_worker):
     job = api.submit(source_lang="vi")
     assert worker.claim().job.id == job["id"]
     assert_problem(api.post_job(model="viet", source_lang="fr"), 422, "unsupported_language")
-    listed = {"id": "viet", "object": "model", "languages": ["vi"]}
+    listed = {
+        "id": "viet",
+        "object": "model",
+        "created": 0,
+        "owned_by": "hibiki",
+        "languages": ["vi"],
+    }
     assert api.get("/v1/models").json()["data"] == [listed | {"workers": 1}]
 
     worker.store.fleet.leave(worker.info.id)

@@ -4,7 +4,7 @@ import httpx
 import pytest
 
 from tests.api.harness import FRENCH, INPUTS, SPANISH, assert_problem, bearer
-from tests.services import S3Server
+from tests.servers import S3Server
 
 pytestmark = pytest.mark.parametrize("storage_kind", ["s3", "folder"])
 
@@ -57,6 +57,10 @@ def test_an_upload_is_checked_like_any_file(api):
     assert_problem(use(api, uploaded(api, b"<html>no audio here</html>")), 415, "not_audio")
     assert_problem(api.post("/v1/uploads", json={"size": 2**40}), 413, "too_large")
     assert_problem(api.post("/v1/uploads", json={"bytes": 1}), 422, "invalid_request")
+    assert_problem(api.post("/v1/uploads", json={"size": True}), 422, "invalid_request")
+    for number in ("priority", "seed", "temperature"):
+        refusal = assert_problem(use(api, {"id": "x"}, **{number: True}), 422, "invalid_request")
+        assert refusal["detail"] == f"{number}: It must be a number, not true or false"
 
 
 def test_the_url_takes_no_more_than_was_asked_for(api, storage_kind):
@@ -72,3 +76,15 @@ def test_the_url_takes_no_more_than_was_asked_for(api, storage_kind):
     assert_problem(use(api, upload), 409, "upload_incomplete")
     assert send(upload, FRENCH).is_success
     assert api.post("/v1/jobs", data={"upload_id": upload["id"]}).status_code == 202
+
+
+def test_a_put_takes_exactly_the_size_that_was_given(api, storage_kind):
+    assert api.post("/v1/uploads").json()["put_url"] is None
+    upload = api.post("/v1/uploads", json={"size": len(FRENCH)}).json()
+    if storage_kind == "folder":
+        assert upload["put_url"] is None
+        return
+    if S3Server.is_garage:
+        assert httpx.put(upload["put_url"], content=FRENCH + b"\0").is_client_error
+    httpx.put(upload["put_url"], content=FRENCH).raise_for_status()
+    assert use(api, upload).json()["input"]["size"] == len(FRENCH)

@@ -1,19 +1,20 @@
 """No test here looks up or dials anything but its own receiver on loopback."""
 
 import asyncio
+import socket
 import ssl
-import subprocess
+import threading
 from ipaddress import ip_address
 
-import httpx
+import httpx2
 import pytest
 from standardwebhooks import Webhook, WebhookVerificationError
 
-from api.webhooks.addresses import AddressPolicy, AddressRefused, is_public
-from api.webhooks.delivery import MAX_ATTEMPTS
+from hibiki_api.webhooks.delivery import MAX_ATTEMPTS
+from hibiki_jobs.addresses import AddressPolicy, AddressRefused, is_public
 from tests.api.harness import assert_problem, bearer
-from tests.api.receiver import Receiver
-from tests.services import wait_for
+from tests.api.receiver import Receiver, self_signed
+from tests.servers import wait_for
 
 QUICK = {"webhook_allowed_hosts": "127.0.0.1", "webhook_retry_seconds": 0.05}
 
@@ -52,7 +53,7 @@ def test_each_ending_is_announced_and_signed_for_that_app_alone(api, worker, rec
         assert (call.path, event["type"]) == ("/hook?for=me", f"job.{status}")
         assert (event["data"]["id"], event["data"]["metadata"]) == (job["id"], {"call": "é"})
         if status == "succeeded":
-            assert httpx.get(event["data"]["urls"]["transcript"]).text == "three\n"
+            assert httpx2.get(event["data"]["urls"]["transcript"]).text == "three\n"
         assert "cookie" not in call.headers
         with pytest.raises(WebhookVerificationError):
             verifier(api, "bob").verify(call.body, call.headers)
@@ -101,6 +102,17 @@ def test_a_slow_receiver_holds_up_nothing(start_api, receiver):
     assert all(api.job(job)["webhook"]["attempts"] == 0 for job in slow)
 
 
+def test_one_apps_hanging_receiver_takes_only_its_share(start_api, receiver, monkeypatch):
+    monkeypatch.setattr("hibiki_api.webhooks.delivery._MAX_IN_FLIGHT", 6)
+    api = start_api(**QUICK, webhook_timeout_seconds=600)
+    for _ in range(8):
+        end_a_job(api, f"{receiver.url}/slow")
+    receiver.wait(3)
+    api.headers.update(bearer("bob"))
+    assert outcome(api, end_a_job(api, receiver.url))["status"] == "delivered"
+    assert [call.path for call in receiver.calls] == ["/slow", "/slow", "/slow", "/"]
+
+
 def test_a_receiver_that_never_answers_times_out(start_api, receiver):
     api = start_api(**QUICK, webhook_timeout_seconds=0.2)
     job = end_a_job(api, f"{receiver.url}/slow")
@@ -119,9 +131,7 @@ def test_a_certificate_is_checked_against_the_name_not_the_address(
     start_api, tmp_path, monkeypatch
 ):
     key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
-    command = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=localhost"]
-    command += ["-addext", "subjectAltName=DNS:localhost", "-keyout", key, "-out", certificate]
-    subprocess.run(command, check=True, capture_output=True)
+    self_signed(certificate, key)
     monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
     tls, receiver = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), Receiver()
     tls.load_cert_chain(certificate, key)
@@ -147,10 +157,33 @@ def test_loopback_is_refused_by_default_however_it_is_written(start_api, receive
 
 
 def test_the_policy_checks_what_a_name_resolves_to():
-    url = httpx.URL("http://localhost")
+    url = httpx2.URL("http://localhost")
     with pytest.raises(AddressRefused):
         asyncio.run(AddressPolicy().resolve(url))
     assert "127.0.0.1" in asyncio.run(AddressPolicy(["127.0.0.0/8", "::1"]).resolve(url))
+
+
+def test_a_name_whose_lookup_hangs_holds_up_no_other(monkeypatch):
+    policy, answer = AddressPolicy(["127.0.0.1"]), threading.Event()
+
+    def look_up(name, *_, **__):
+        if name == "hanging.test":
+            answer.wait()
+        return [(("127.0.0.1", 0),)]
+
+    async def resolve_behind_others() -> list[str]:
+        hanging = asyncio.gather(
+            *(policy.resolve(httpx2.URL("http://hanging.test")) for _ in range(100))
+        )
+        try:
+            await asyncio.sleep(0)
+            return await asyncio.wait_for(policy.resolve(httpx2.URL("http://sound.test")), 30)
+        finally:
+            answer.set()
+            await hanging
+
+    monkeypatch.setattr(socket, "getaddrinfo", look_up)
+    assert asyncio.run(resolve_behind_others()) == ["127.0.0.1"]
 
 
 def test_which_addresses_are_public():

@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from tests.api.harness import FRENCH, INPUTS, bearer, silent_wav
-from tests.services import CLIPS, HIBIKI, wait_for
+from tests.servers import CLIPS, HIBIKI, wait_for
 
 
 @pytest.fixture
@@ -54,11 +54,15 @@ def test_submit_saves_each_result_and_goes_on_past_a_bad_file(service, tmp_path)
     run = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
 
     assert (run.returncode, run.stdout) == (1, "two seven one eight\n\n"), run.stderr
-    for line in ("Error: error-page.mp3", "Error: missing.wav", "Warning: silence.flac"):
+    for line in ("error: error-page.mp3", "error: missing.wav", "warning: silence.flac"):
         assert line in run.stderr
     saved = {f"{name}.en.{kind}" for name in ("es", "silence") for kind in ("wav", "json", "vtt")}
     assert {path.name for path in (tmp_path / "out").iterdir()} == saved
     assert "two seven" in (tmp_path / "out" / "es.en.vtt").read_text()
+
+    locally = [HIBIKI, "translate", "es.flac", "--model", "digits", "--greedy", "--tokens", "json"]
+    subprocess.run(locally, cwd=tmp_path, check=True)
+    assert (tmp_path / "es.en.json").read_bytes() == (tmp_path / "out/es.en.json").read_bytes()
 
 
 def test_a_large_upload_is_not_held_in_memory(service, http, tmp_path):
@@ -67,12 +71,12 @@ def test_a_large_upload_is_not_held_in_memory(service, http, tmp_path):
     process = psutil.Process(service.api.popen.pid)
     before, seen = process.memory_info().rss, []
 
-    class Watched(io.FileIO):
+    class MemoryWatchingFile(io.FileIO):
         def read(self, size=-1):
             seen.append(process.memory_info().rss)
             return super().read(size)
 
-    with Watched(large) as file:
+    with MemoryWatchingFile(large) as file:
         job = http.post("/v1/jobs", files={"file": ("large.wav", file)}).json()
     http.delete(job["urls"]["self"]).raise_for_status()
 

@@ -1,0 +1,1 @@
+"""The HTTP API: a thin layer over the job store. `hibiki_api.app.create_app` builds it."""

@@ -1,0 +1,1 @@
+"""Fetching the recordings that jobs name by URL."""

@@ -1,0 +1,1 @@
+"""What every route shares: reading bodies, problem documents and the OpenAPI document."""

@@ -1,0 +1,1 @@
+"""Submitting, following, canceling and deleting jobs."""

@@ -1,0 +1,1 @@
+"""Live interpretation over a WebSocket, in OpenAI's realtime translation protocol."""

@@ -1,0 +1,1 @@
+"""Downloading what a job made."""

@@ -1,0 +1,1 @@
+"""Uploads that go straight to storage, for a job to use afterwards."""

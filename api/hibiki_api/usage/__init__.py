@@ -1,0 +1,1 @@
+"""What each app has used."""
