@@ -6,13 +6,10 @@ from pathlib import Path
 
 from hibiki_cli.errors import UsageError
 
-# Past this, a CPU would take many minutes over the silence gate.
-_MOST_PARAMETERS_ON_A_CPU = 200_000_000
-
 
 def require_scoring() -> None:
     try:
-        import_module("hibiki_infer.evaluation.scores")
+        import_module("hibiki_lab.evaluation.scores")
     except ModuleNotFoundError as error:
         raise UsageError(
             f"Scoring needs {error.name}: install with pip install '.[eval]'"
@@ -20,13 +17,14 @@ def require_scoring() -> None:
 
 
 def check_on_silence(folder: Path) -> None:
-    from hibiki_infer import backend
-    from hibiki_infer.checkpoint.inventory import count_parameters
+    """Run the silence gate on a model that was just written, if this machine can."""
+    from hibiki_infer.checkpoint.advice import is_too_slow_here
+    from hibiki_infer.checkpoint.config_file import model_config, read_settings
     from hibiki_infer.engine.engine import Engine
     from hibiki_infer.errors import ModelTooLarge
-    from hibiki_infer.evaluation.silence import silence_gate
+    from hibiki_lab.evaluation.silence import silence_gate
 
-    if backend.device() == "cpu" and count_parameters(folder) > _MOST_PARAMETERS_ON_A_CPU:
+    if is_too_slow_here(model_config(read_settings(folder / "config.json"))):
         print("Silence gate: not run, as a model of this size needs a GPU. `hibiki eval` runs it.")
         return
     try:

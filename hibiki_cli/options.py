@@ -1,12 +1,11 @@
 """Options that several commands share."""
 
-import re
 from typing import Annotated, Literal
 
 import typer
 
 from hibiki_cli.errors import UsageError
-from hibiki_infer.languages import primary_language
+from hibiki_common.languages import parse_languages
 
 ModelOption = Annotated[
     str | None,
@@ -45,9 +44,7 @@ LanguagesOption = Annotated[
 
 
 def language_codes(languages: str | None) -> tuple[str, ...] | None:
-    if not languages:
-        return None
-    codes = tuple(dict.fromkeys(map(primary_language, languages.replace(",", " ").split())))
-    if not all(re.fullmatch("[a-z]{2,3}", code) for code in codes):
-        raise UsageError(f"--languages takes codes such as it,pt, not {languages!r}")
-    return codes
+    try:
+        return parse_languages(languages) if languages else None
+    except ValueError:
+        raise UsageError(f"--languages takes codes such as it,pt, not {languages!r}") from None

@@ -14,8 +14,8 @@ import httpx
 import pytest
 from dotenv import dotenv_values
 
-from tests.cluster import App, Worker
-from tests.services import HIBIKI, ROOT, free_port
+from tests.cluster import App, WorkerProcess
+from tests.servers import HIBIKI, ROOT, free_port
 
 DOCKER = ROOT / "docker"
 PORTS = (3900, 3901, 3903, 6379, 6380, 8000, 9090, 9464)
@@ -54,14 +54,14 @@ def image(target: str) -> dict:
 
 
 class Stack:
-    def __init__(self, folder: Path):
-        config = compose_config(folder / "docker", "HIBIKI_SERVER_IP=127.0.0.1")
+    def __init__(self, folder: Path, dot_env: str = ""):
+        config = compose_config(folder / "docker", f"HIBIKI_SERVER_IP=127.0.0.1\n{dot_env}")
         assert (config.returncode, config.stderr) == (0, "")
         self.folder, self.services = folder, json.loads(config.stdout)["services"]
         self.ports = {port: free_port() for port in PORTS}
-        self.processes: dict[str, Worker] = {}
+        self.processes: dict[str, WorkerProcess] = {}
 
-    def start(self, name: str) -> Worker:
+    def start(self, name: str) -> WorkerProcess:
         service = self.services[name]
         built = image(service["build"]["target"]) if "build" in service else {}
         command = service["command"] or built["command"]
@@ -70,14 +70,17 @@ class Stack:
         env = built.get("environment", {}) | service.get("environment", {})
         self._mount(name)
         env = {key: self._localize(name, value) for key, value in env.items()}
+        if env_file := env.get("HIBIKI_ENV_FILE"):
+            disk = dotenv_values(env_file).get("HIBIKI_STORAGE_DISK", "")
+            env["HIBIKI_STORAGE_DISK"] = self._localize(name, disk)
         return self.spawn(name, self.command(name, command), env)
 
     def run(self, name: str) -> None:
         process = self.start(name)
         assert process.wait() == 0, process.output
 
-    def spawn(self, name: str, command: list, env: dict | None = None) -> Worker:
-        self.processes[name] = Worker(command, self.folder / f"{name}.log", env)
+    def spawn(self, name: str, command: list, env: dict | None = None) -> WorkerProcess:
+        self.processes[name] = WorkerProcess(command, self.folder / f"{name}.log", env)
         return self.processes[name]
 
     def command(self, name: str, words: list[str]) -> list:
@@ -86,9 +89,9 @@ class Stack:
     def secret(self, owner: str, name: str) -> Path:
         return self.folder / "volumes" / f"{owner}-secrets" / name
 
-    def client(self, role: str) -> App:
+    def client(self, role: str, port: int | None = None) -> App:
         key = dotenv_values(self.secret("operator", f"{role}.env"))["HIBIKI_API_KEY"]
-        app = App(self.ports[8000])
+        app = App(port or self.ports[8000])
         app.http.headers["Authorization"] = f"Bearer {key}"
         return app
 

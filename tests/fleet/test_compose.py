@@ -4,8 +4,10 @@ import json
 import re
 import subprocess
 
+from dotenv import dotenv_values
+
 from tests.fleet.stack import DOCKER, Stack, compose_config, image, require
-from tests.services import ROOT
+from tests.servers import ROOT
 
 
 def test_compose_asks_for_the_servers_address(tmp_path):
@@ -47,6 +49,24 @@ def test_secrets_are_made_once_and_differ_between_installs(tmp_path):
     assert made_by(first) == secrets
     assert not set(made_by(second)) & set(secrets)
     assert "HIBIKI_API_KEYS" not in secrets[0]
+
+
+def test_outside_storage_replaces_garage_for_the_api_and_every_worker(tmp_path):
+    require("openssl")
+    outside = {
+        "HIBIKI_STORAGE_URL": "s3://ours/jobs",
+        "AWS_REGION": "eu-west-3",
+        "AWS_ACCESS_KEY_ID": "testing",
+        "AWS_SECRET_ACCESS_KEY": "te/st+ing",
+    }
+    stack = Stack(tmp_path, "".join(f"{name}={value}\n" for name, value in outside.items()))
+    stack.run("secrets")
+    for file in (("api", "api.env"), ("worker", "local.env"), ("worker", "worker.env")):
+        variables = dotenv_values(stack.secret(*file))
+        assert outside.items() <= variables.items()
+        assert not {"AWS_ENDPOINT_URL", "HIBIKI_S3_PUBLIC_URL", "HIBIKI_STORAGE_DISK"} & {
+            *variables
+        }
 
 
 def test_the_alerts_pass_their_unit_tests():

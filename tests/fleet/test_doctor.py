@@ -3,12 +3,13 @@ import socket
 
 import pytest
 
-from hibiki_cli.doctor_services import LOCAL_NETWORK, check_services
-from tests.services import HIBIKI, free_port
+from hibiki_cli.commands.doctor.backends import check_backends
+from hibiki_cli.commands.doctor.faults import LOCAL_NETWORK
+from tests.servers import HIBIKI, free_port
 
 
 def findings() -> dict:
-    return {finding.subject: finding for finding in check_services()}
+    return {finding.subject: finding for finding in check_backends()}
 
 
 def test_a_sound_machine_passes_and_ends_by_translating(spawn, service_env, s3_server, tmp_path):

@@ -12,10 +12,10 @@ import redis
 from botocore.exceptions import ClientError
 from dotenv import dotenv_values
 
-from hibiki_jobs.durability import REQUIRED
+from hibiki_jobs.store.durability import REQUIRED
 from tests.cluster import TRANSLATIONS, App
 from tests.fleet.stack import DOCKER, Stack, image, require
-from tests.services import CLIPS, HIBIKI, free_port, wait_for
+from tests.servers import CLIPS, HIBIKI, free_port, wait_for
 
 DASHBOARD = json.loads((DOCKER / "grafana" / "dashboards" / "hibiki.json").read_text())
 
@@ -46,6 +46,12 @@ def as_mini(stack: Stack, *words) -> list:
 
 def workers_of(stack: Stack) -> list[dict]:
     return stack.client("operator").http.get("/v1/workers").raise_for_status().json()["workers"]
+
+
+def bucket_client(stack: Stack):
+    env = dotenv_values(stack.secret("worker", "worker.env"))
+    session = boto3.Session(env["AWS_ACCESS_KEY_ID"], env["AWS_SECRET_ACCESS_KEY"])
+    return session.client("s3", env["AWS_DEFAULT_REGION"], endpoint_url=env["AWS_ENDPOINT_URL"])
 
 
 def translate(app: App, model: str) -> dict:
@@ -82,12 +88,46 @@ def test_redis_is_durable_and_nothing_opens_without_credentials(stack):
     assert stack.client("app").http.get("/metrics").status_code == 403
 
 
-def test_an_upload_goes_straight_to_garage(stack):
-    app = stack.client("app")
-    upload = app.http.post("/v1/uploads").raise_for_status().json()
+def test_a_page_on_another_site_uploads_straight_to_garage(stack):
+    audio, origin = (CLIPS / "pt.flac").read_bytes(), {"Origin": "https://app.example"}
+    upload = stack.client("app").http.post("/v1/uploads", json={"size": len(audio)}).json()
     assert upload["url"].startswith(stack.url(3900))
-    file = {"file": (CLIPS / "pt.flac").read_bytes()}
-    assert httpx.post(upload["url"], data=upload["fields"], files=file, trust_env=False).is_success
+    with httpx.Client(headers=origin, trust_env=False) as page:
+        preflight = {
+            "Access-Control-Request-Method": "PUT",
+            "Access-Control-Request-Headers": "content-type",
+        }
+        for answer in (
+            page.post(upload["url"], data=upload["fields"], files={"file": audio}),
+            page.options(upload["put_url"], headers=preflight),
+            page.put(upload["put_url"], content=audio),
+        ):
+            assert answer.is_success, answer.text
+            assert answer.headers["access-control-allow-origin"] in ("*", origin["Origin"])
+    with pytest.raises(ClientError, match="AccessDenied"):
+        bucket_client(stack).delete_bucket_cors(Bucket="hibiki")
+
+
+def test_the_api_and_garage_both_keep_the_disks_reserve(stack):
+    job = translate(stack.client("app"), "mini")
+    more_than_is_free = {"HIBIKI_DISK_RESERVE_BYTES": str(10**15)}
+    app = stack.client("app", port=free_port())
+    env = stack.processes["api"].env | more_than_is_free
+    stack.spawn("full-api", [HIBIKI, "api", "--port", app.port], env)
+    app.wait_until_up()
+    for refused in (app.post("pt"), app.http.post("/v1/uploads")):
+        assert (refused.status_code, refused.json()["code"]) == (503, "storage_unavailable")
+
+    bucket = stack.processes["bucket"]
+    assert stack.spawn("bucket", bucket.command, bucket.env | more_than_is_free).wait() == 0
+    try:
+        with pytest.raises(ClientError, match="quota"):
+            bucket_client(stack).put_object(Bucket="hibiki", Key="result", Body=bytes(10_000))
+        assert app.http.get(f"/v1/jobs/{job['id']}/audio").is_success
+        assert app.http.delete(f"/v1/jobs/{job['id']}").is_success
+        bucket_client(stack).put_object(Bucket="hibiki", Key="result", Body=bytes(10_000))
+    finally:
+        stack.run("bucket")
 
 
 def test_prometheus_finds_both_workers_and_answers_every_dashboard_query(stack):
@@ -163,16 +203,10 @@ def test_a_killed_worker_stays_a_target_and_starts_its_alert(stack):
 
 def test_a_rotated_storage_key_replaces_the_old_one(stack):
     """Last, since it leaves the running services with the old key."""
-
-    def storage():
-        env = dotenv_values(stack.secret("worker", "worker.env"))
-        session = boto3.Session(env["AWS_ACCESS_KEY_ID"], env["AWS_SECRET_ACCESS_KEY"])
-        return session.client("s3", env["AWS_DEFAULT_REGION"], endpoint_url=env["AWS_ENDPOINT_URL"])
-
-    old, kept = storage(), stack.secret("operator", "secrets.json")
+    old, kept = bucket_client(stack), stack.secret("operator", "secrets.json")
     kept.write_text(re.sub('.*"s3".*', "", kept.read_text()))
     stack.run("secrets")
     stack.run("bucket")
-    storage().head_bucket(Bucket="hibiki")
+    bucket_client(stack).head_bucket(Bucket="hibiki")
     with pytest.raises(ClientError, match="403"):
         old.head_bucket(Bucket="hibiki")

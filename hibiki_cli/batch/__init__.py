@@ -1,0 +1,1 @@
+"""What `hibiki translate` and `hibiki submit` share: their options, plan and runner."""

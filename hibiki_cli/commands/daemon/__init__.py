@@ -1,0 +1,1 @@
+"""`hibiki service`, which makes a worker a launchd daemon."""

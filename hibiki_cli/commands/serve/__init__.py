@@ -1,0 +1,1 @@
+"""`hibiki serve`."""

@@ -1,0 +1,1 @@
+"""`hibiki finetune` and `hibiki distill`."""
