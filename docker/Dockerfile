@@ -1,8 +1,8 @@
 # From the repository's root: docker build -f docker/Dockerfile --target api|worker .
 
-FROM python:3.12-slim AS base
+FROM python:3.15-slim AS base
 RUN --mount=type=bind,target=/source --mount=type=cache,target=/root/.cache/pip \
-    pip install /source
+    pip install --constraint /source/constraints.txt /source
 RUN useradd --uid 10001 --create-home hibiki
 WORKDIR /home/hibiki
 
@@ -11,10 +11,12 @@ FROM base AS worker
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends libopenblas0 \
     && rm -rf /var/lib/apt/lists/*
-# For an NVIDIA card: --build-arg MLX_BACKEND=cuda12 or cuda13. Two back ends cannot coexist.
+# For an NVIDIA card: --build-arg MLX_BACKEND=cuda13, which, unlike cuda12, brings the headers that
+# MLX's kernels need. Two back ends cannot coexist.
 ARG MLX_BACKEND=cpu
-RUN [ "$MLX_BACKEND" = cpu ] \
-    || { pip uninstall --yes mlx-cpu && pip install --no-cache-dir "mlx[$MLX_BACKEND]"; }
+RUN --mount=type=bind,source=constraints.txt,target=/constraints.txt \
+    [ "$MLX_BACKEND" = cpu ] || { pip uninstall --yes mlx-cpu \
+    && pip install --no-cache-dir --constraint /constraints.txt "mlx[$MLX_BACKEND]"; }
 USER 10001
 # A volume that is mounted here takes this folder's owner.
 RUN mkdir -p .cache/huggingface

@@ -22,6 +22,7 @@ services:
   secrets:
     build: *api-image
     command: [python, /setup/make_secrets.py, /secrets, "${HIBIKI_SERVER_IP:?put this machine's IP address in docker/.env}"]
+    env_file: [{ path: .env, required: false }]
     user: root
     network_mode: none
     healthcheck: { disable: true }
@@ -37,7 +38,7 @@ services:
 
   redis:
     <<: *long-running
-    image: redis:7.4
+    image: redis:8.12
     command: [redis-server, /etc/redis.conf, --maxmemory, "${HIBIKI_REDIS_MEMORY:-4gb}"]
     ports: ["${HIBIKI_SERVER_IP}:6380:6380"]
     volumes:
@@ -47,7 +48,7 @@ services:
 
   garage:
     <<: *long-running
-    image: dxflrs/garage:v2.2.0
+    image: dxflrs/garage:v2.5.0
     command: [/garage, --config, /etc/garage.toml, server]
     environment:
       RUST_LOG: warn  # At `info` it logs every request's URL.
@@ -59,7 +60,8 @@ services:
 
   bucket:
     build: *api-image
-    command: [python, /setup/make_bucket.py, /secrets, "http://garage:3903"]
+    env_file: [{ path: .env, required: false }]
+    command: [python, /setup/make_bucket.py, /secrets, "http://garage:3903", "http://garage:3900"]
     healthcheck: { disable: true }
     depends_on: [garage]
     volumes:
@@ -72,6 +74,8 @@ services:
     env_file: [{ path: .env, required: false }]
     environment:
       HIBIKI_ENV_FILE: /secrets/api.env
+      # Keys in .env reach it through that file, which it reads again without a restart.
+      HIBIKI_API_KEYS: ""
     ports: ["${HIBIKI_SERVER_IP}:8000:8000"]
     stop_grace_period: 30s
     depends_on:
@@ -79,10 +83,12 @@ services:
       redis: { condition: service_started }
     volumes:
       - api-secrets:/secrets:ro
+      # Empty. It shows the API how full the disk is that Garage shares with Redis.
+      - disk-gauge:/disk:ro
 
   prometheus:
     <<: *long-running
-    image: prom/prometheus:v3.5.0
+    image: prom/prometheus:v3.16.0
     command:
       - --config.file=/etc/hibiki/prometheus.yml
       - --storage.tsdb.path=/prometheus
@@ -96,7 +102,7 @@ services:
 
   grafana:
     <<: *long-running
-    image: grafana/grafana:13.2.3
+    image: grafana/grafana:13.3.1
     environment:
       GF_SECURITY_ADMIN_PASSWORD__FILE: /secrets/password
       GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/provisioning/dashboards/hibiki.json
@@ -133,6 +139,7 @@ volumes:
   grafana-secrets:
   redis-data:
   garage-data:
+  disk-gauge:
   prometheus-data:
   grafana-data:
   models:

@@ -1,9 +1,12 @@
 """Makes the secrets once, and at every start writes each service's share of them.
 
 make_secrets.py FOLDER SERVER_IP
+
+With HIBIKI_STORAGE_URL set, the API and the workers all get that storage in place of Garage.
 """
 
 import json
+import os
 import subprocess
 import sys
 from hashlib import sha256
@@ -12,7 +15,7 @@ from pathlib import Path
 from secrets import token_hex
 from urllib.parse import quote
 
-from hibiki_infer.files import replacing
+from hibiki_common.files import replacing
 
 FORMAT_VERSION = 1
 NAMES = ("redis", "s3", "rpc", "garage_admin", "garage_metrics", "app", "operator", "prometheus")
@@ -49,30 +52,41 @@ def env_file(**variables: str) -> str:
     return "".join(f"{name}={value}\n" for name, value in variables.items())
 
 
+def outside_storage() -> str | None:
+    """The operator's own variables for a bucket elsewhere, if one is named."""
+    if not os.environ.get("HIBIKI_STORAGE_URL"):
+        return None
+    names = ("HIBIKI_STORAGE_URL", "AWS_")
+    return env_file(**{name: value for name, value in os.environ.items() if name.startswith(names)})
+
+
 def files(secrets: dict[str, str], server: IPv4Address, certificate: str) -> dict[str, str]:
     # Garage never lets a key's secret change, so a new secret needs a new id.
     s3_key_id = f"GK{sha256(secrets['s3'].encode()).hexdigest()[:24]}"
-    storage = env_file(
-        HIBIKI_STORAGE_URL="s3://hibiki/jobs",
-        AWS_ACCESS_KEY_ID=s3_key_id,
-        AWS_SECRET_ACCESS_KEY=secrets["s3"],
-        AWS_DEFAULT_REGION="us-east-1",
-    )
-    from_inside = env_file(
-        HIBIKI_REDIS_URL=f"redis://:{secrets['redis']}@redis:6379/0",
-        AWS_ENDPOINT_URL="http://garage:3900",
-    )
+
+    def storage(garage_url: str, **garage_only: str) -> str:
+        return outside_storage() or env_file(
+            HIBIKI_STORAGE_URL="s3://hibiki/jobs",
+            AWS_ACCESS_KEY_ID=s3_key_id,
+            AWS_SECRET_ACCESS_KEY=secrets["s3"],
+            AWS_DEFAULT_REGION="us-east-1",
+            AWS_ENDPOINT_URL=garage_url,
+            **garage_only,
+        )
+
+    garage_inside, garage_outside = "http://garage:3900", f"http://{server}:3900"
+    from_inside = env_file(HIBIKI_REDIS_URL=f"redis://:{secrets['redis']}@redis:6379/0")
     # The certificate travels in the URL, so that a worker needs this one file.
     trust = f"ssl_ca_data={quote(certificate, safe='')}"
     from_outside = env_file(
         HIBIKI_REDIS_URL=f"rediss://:{secrets['redis']}@{server}:6380/0?{trust}",
-        AWS_ENDPOINT_URL=f"http://{server}:3900",
         HIBIKI_METRICS_HOST="0.0.0.0",
         HIBIKI_METRICS_PORT="9464",
     )
-    api = env_file(
-        HIBIKI_S3_PUBLIC_URL=f"http://{server}:3900",
-        HIBIKI_API_KEYS=f"app:{secrets['app']}",
+    api = storage(
+        garage_inside, HIBIKI_S3_PUBLIC_URL=garage_outside, HIBIKI_STORAGE_DISK="/disk"
+    ) + env_file(
+        HIBIKI_API_KEYS=os.environ.get("HIBIKI_API_KEYS") or f"app:{secrets['app']}",
         HIBIKI_OPERATOR_KEYS=f"operator:{secrets['operator']},prometheus:{secrets['prometheus']}",
     )
     url = f"http://{server}:8000"
@@ -83,9 +97,9 @@ def files(secrets: dict[str, str], server: IPv4Address, certificate: str) -> dic
         "garage/metrics_token": secrets["garage_metrics"],
         "garage/s3_key_id": s3_key_id,
         "garage/s3_secret": secrets["s3"],
-        "api/api.env": storage + from_inside + api,
-        "worker/local.env": storage + from_inside,
-        "worker/worker.env": storage + from_outside,
+        "api/api.env": api + from_inside,
+        "worker/local.env": storage(garage_inside) + from_inside,
+        "worker/worker.env": storage(garage_outside) + from_outside,
         "prometheus/api_key": secrets["prometheus"],
         "prometheus/garage_token": secrets["garage_metrics"],
         "grafana/password": secrets["grafana"],
