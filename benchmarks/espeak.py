@@ -12,7 +12,7 @@ SPEED, PITCH = 1, 3
 END_OF_EVENTS, WORD = 0, 1
 
 
-class Event(ctypes.Structure):
+class SynthEvent(ctypes.Structure):
     _fields_ = (
         ("kind", ctypes.c_int),
         ("message", ctypes.c_uint),
@@ -25,13 +25,13 @@ class Event(ctypes.Structure):
     )
 
 
-Listener = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_int, ctypes.POINTER(Event))
+Listener = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_int, ctypes.POINTER(SynthEvent))
 library = ctypes.CDLL(ctypes.util.find_library("espeak-ng"))
 RATE = library.espeak_Initialize(SYNCHRONOUS, 0, None, 0)
 
 
 def speak(text, voice, speed=175, pitch=50):
-    """The samples at 24 kHz, and the second at which each word starts."""
+    """Say `text`, and return its samples at 24 kHz and the second at which each word starts."""
     pcm, starts = bytearray(), []
 
     @Listener

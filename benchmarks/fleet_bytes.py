@@ -11,14 +11,14 @@ import soundfile
 
 from benchmarks.service_rig import running_cluster
 from tests.cluster import Cluster
-from tests.services import CLIPS
+from tests.servers import CLIPS
 
 # Repeats of the clip in a recording, and how many such recordings to send.
 SHAPES = ((2, 4), (12, 1))
 
 
 def redis_bytes(cluster: Cluster) -> int:
-    """Without the live words, which go a minute after their job ends."""
+    """Measure Redis's memory, less the live words, which go a minute after their job ends."""
     redis = cluster.redis.client
     lasting = (key for key in redis.scan_iter("hibiki:*") if redis.ttl(key) < 0)
     return sum(redis.memory_usage(key, samples=0) or 0 for key in lasting)

@@ -7,7 +7,6 @@ import json
 import sys
 import tempfile
 import time
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -16,16 +15,15 @@ from queue import SimpleQueue
 import numpy as np
 
 from hibiki_infer import Translator, backend
-from hibiki_infer.bench.clips import random_clips
-from hibiki_infer.bench.measure import time_clips
-from hibiki_infer.bench.random_model import ZERO_3B, NumberTokenizer, random_model
 from hibiki_infer.checkpoint import loader
 from hibiki_infer.checkpoint.config_file import model_config
 from hibiki_infer.checkpoint.sources import model_files
 from hibiki_infer.checkpoint.tensor_files import language_model_tensors
 from hibiki_infer.engine.engine import Engine, plan_for
 from hibiki_infer.engine.messages import Request, Sampling
-from hibiki_infer.frames import SAMPLE_RATE
+from hibiki_lab.bench.clips import random_clips, speech_like
+from hibiki_lab.bench.measure import time_clips, time_translator
+from hibiki_lab.bench.random_model import ZERO_3B, NumberTokenizer, random_model
 from tests.engine.references import DATA, in_layout
 
 mx = backend.mx
@@ -34,7 +32,7 @@ ROWS = 32
 
 def memory():
     """32 rows of 75 s with full tails, under the plan of a 16 GB Mac. Eight more rows join."""
-    backend.expect_rows(ROWS)
+    loader.EXPANDED_SHARE = 0  # as on a Mac
     model = random_model("4bit", replace(ZERO_3B, fixed_tail=250))
     plan = plan_for(model, ROWS, "metal", 16 * 2**30)
     clips = random_clips(8, 5, 10) + random_clips(ROWS, 75, 75)
@@ -43,7 +41,7 @@ def memory():
 
 def flat():
     """Memory after each 200 of 1,000 jobs of differing lengths."""
-    engine = Engine(partial(random_model, None), max_rows=128)
+    engine = Engine(partial(random_model, "4bit"), max_rows=128)
     clips = random_clips(1000, 0.5, 8)
     for start in range(0, len(clips), 200):
         run(engine, clips[start : start + 200])
@@ -70,13 +68,12 @@ def soniqo():
             before = mx.get_active_memory()
             with model_files(str(folder)) as files:
                 config = replace(model_config(files.settings), fixed_tail=25)
-                model, precision = loader.build_language_model(
+                model, precision = loader.read_language_model(
                     language_model_tensors(files.weights()), config
                 )
-            loader.materialize(model)
             held, peak = mx.get_active_memory() - before, mx.get_peak_memory() - before
             print(f"weights {held / 1e9:.2f} GB, peak while loading {peak / 1e9:.2f} GB")
-            return loader.LoadedModel("soniqo", precision, model, mimi, NumberTokenizer())
+            return loader.prepare("soniqo", precision, model, mimi, NumberTokenizer())
 
         widths = []
         engine = Engine(load, max_rows=ROWS, on_step=lambda rows, _: widths.append(rows))
@@ -86,30 +83,11 @@ def soniqo():
 
 def long():
     """One 2-hour recording against the same speech as many clips, through the library."""
-    translator = Translator(Engine(partial(random_model, None), max_rows=ROWS))
-    random = np.random.default_rng(0)
-    phrases = []
-    for noise in random_clips(1600, 2, 6):
-        syllables = np.abs(np.sin(np.arange(len(noise), dtype=np.float32) * 12 / SAMPLE_RATE)) ** 3
-        pause = np.zeros(int(random.uniform(0.3, 0.7) * SAMPLE_RATE), np.float32)
-        phrases.append(np.concatenate([noise * syllables, pause]))
-    clips = [np.concatenate(phrases[start : start + 8]) for start in range(0, len(phrases), 8)]
-
-    def speed(recordings):
-        started = time.perf_counter()
-        with ThreadPoolExecutor(2 * ROWS) as threads:
-            results = list(threads.map(lambda r: translator.translate(r, SAMPLE_RATE), recordings))
-        assert all(result.finish_reason == "eos" and result.words for result in results)
-        return sum(result.source_duration for result in results) / (time.perf_counter() - started)
-
-    hours = sum(map(len, clips)) / SAMPLE_RATE / 3600
-    print(
-        f"{hours:.2f} h as one recording: {(one := speed([np.concatenate(clips)])):.0f}x",
-        flush=True,
-    )
-    print(
-        f"As {len(clips)} clips: {(many := speed(clips)):.0f}x, of which that is {one / many:.0%}"
-    )
+    translator = Translator(Engine(partial(random_model, "4bit"), max_rows=ROWS))
+    clips = [speech_like(36, seed) for seed in range(200)]
+    one = time_translator(translator, [np.concatenate(clips)])
+    many = time_translator(translator, clips)
+    print(f"2 h as one recording: {one:.0f}x, which is {one / many:.0%} of {many:.0f}x as clips")
 
 
 def run(engine, clips):

@@ -12,13 +12,13 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import psutil
 
-from api.keys import LOCAL_APP
 from benchmarks.service_rig import milliseconds, running_cluster, timed
-from hibiki_jobs.store import JobStore
+from hibiki_api.auth.keys import LOCAL_APP
+from hibiki_jobs.store.jobs import JobStore
 from tests.cluster import Cluster
 from tests.faults.launcher import HELD
 from tests.jobs.helpers import register, submit
-from tests.services import CLIPS, wait_for
+from tests.servers import CLIPS, wait_for
 
 CONNECTIONS = 32
 SECONDS = 10
@@ -31,9 +31,9 @@ def wire(request: httpx.Request) -> bytes:
     return "\r\n".join([*head, "", ""]).encode() + request.read()
 
 
-async def rate(port: int, request: bytes, status: bytes) -> float:
-    """Raw sockets, because an HTTP library would take more of the machine than the API does."""
-    deadline = time.monotonic() + SECONDS
+async def rate(port: int, request: bytes, status: bytes, seconds: float = SECONDS) -> float:
+    """Count answers a second, over raw sockets: an HTTP library would cost more than the API."""
+    deadline = time.monotonic() + seconds
 
     async def repeat() -> int:
         reader, writer = await asyncio.open_connection("127.0.0.1", port)
@@ -48,7 +48,7 @@ async def rate(port: int, request: bytes, status: bytes) -> float:
         return count
 
     counts = await asyncio.gather(*(repeat() for _ in range(CONNECTIONS)))
-    return sum(counts) / (time.monotonic() - deadline + SECONDS)
+    return sum(counts) / (time.monotonic() - deadline + seconds)
 
 
 def rates(cluster: Cluster) -> None:

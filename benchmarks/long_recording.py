@@ -53,12 +53,11 @@ def record(
     return words, speech_ends
 
 
-def speak(digits: list[int], language: str, separator: str) -> bytes:
+def speak(digits: list[int], language: str, separator: str, words_a_minute: int = 175) -> bytes:
     text = separator.join(SPOKEN[language].split()[digit] for digit in digits)
     wav_header_bytes = 44
-    return subprocess.check_output(["espeak-ng", "-v", language, "--stdout", text])[
-        wav_header_bytes:
-    ]
+    command = ["espeak-ng", "-v", language, "-s", str(words_a_minute), "--stdout", text]
+    return subprocess.check_output(command)[wav_header_bytes:]
 
 
 def word_errors(heard: list[str], spoken: list[str]) -> int:

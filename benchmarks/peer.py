@@ -11,7 +11,6 @@ from moshi.models import LMGen, loaders
 from hibiki_infer.frames import FRAME_SAMPLES, SAMPLE_RATE, frames_in
 
 CONFIG = json.loads((Path(__file__).parent.parent / "tests/data/zero-3b/config.json").read_text())
-SHIPPED_FRAMES = 1500  # `generate` runs every batch for 120 s
 TAIL_FRAMES = 25
 DELAY = max(CONFIG["delays"])
 # Mimi takes whole clips at once, so a large batch has to go through it in parts.
@@ -40,10 +39,6 @@ class Peer:
             for _ in range(4):  # the graphs are captured here
                 generator.step(codes)
             return _timed(lambda: [generator.step(codes) for _ in range(steps)]) / steps
-
-    def speed_as_shipped(self, clips):
-        seconds = _timed(lambda: self.translate(clips, SHIPPED_FRAMES, CONFIG["context"]))
-        return sum(map(len, clips)) / SAMPLE_RATE / seconds
 
     def speed_tuned(self, clips, rows):
         """Sorted by length, with the duration and the cache cut to each batch's longest."""

@@ -18,7 +18,7 @@ import soundfile
 from benchmarks.service_rig import milliseconds, running_cluster, timed
 from hibiki_infer import Translator
 from tests.cluster import TRANSLATIONS, Cluster
-from tests.services import CLIPS
+from tests.servers import CLIPS
 
 IDLE_STARTS = 20
 
@@ -31,7 +31,7 @@ def finish(cluster: Cluster, job_id: str) -> dict:
 
 
 def idle_start(cluster: Cluster) -> tuple[float, float]:
-    """From the record's creation to the claim, and on to the end of the download."""
+    """Time a job from its record's creation to the claim, and on to the end of the download."""
     time.sleep(0.2)
     seconds = finish(cluster, cluster.submit("es"))["metrics"]
     return seconds["queue_wait"], seconds["queue_wait"] + seconds["download"]

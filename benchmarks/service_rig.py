@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from tests.cluster import Cluster
-from tests.services import RedisServer, S3Server
+from tests.servers import RedisServer, S3Server
 
 
 @contextmanager

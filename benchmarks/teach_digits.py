@@ -42,7 +42,7 @@ def english_words():
 
 
 def phrase(language, rng):
-    """The digits, the samples, and the second at which each digit starts."""
+    """Say some digits, and return them, the samples and the second at which each starts."""
     digits = rng.choices(range(10), k=rng.randint(1, 7))
     text = rng.choice([" ", ", "]).join(DIGITS[language].split()[digit] for digit in digits)
     speed, pitch = rng.choice([175, rng.randint(140, 195)]), rng.choice([50, rng.randint(35, 65)])
@@ -53,7 +53,7 @@ def phrase(language, rng):
 
 
 def pair(language, phrases, voice, rng):
-    """The source's samples, and its English as codes and as timed words."""
+    """Make a source's samples, and its English as codes and as timed words."""
     source, codes, words = np.zeros(0), [], []
     for _ in range(phrases):
         # English takes longer to say, so the speaker waits until it is at most 2 s behind.

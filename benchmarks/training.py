@@ -13,16 +13,16 @@ from functools import partial
 import numpy as np
 
 from hibiki_infer import backend
-from hibiki_infer.bench.measure import operations_per_step, time_steps
-from hibiki_infer.bench.random_model import ZERO_3B, random_model
 from hibiki_infer.checkpoint.loader import materialize
 from hibiki_infer.engine.engine import plan_for
 from hibiki_infer.model.language_model import LanguageModel
 from hibiki_infer.model.sampler import Sampler
-from hibiki_infer.training.initial_head import initial_head
-from hibiki_infer.training.losses import imitation_loss, translation_loss
-from hibiki_infer.training.parameters import Parameters, parameters_of
-from hibiki_infer.training.trainer import Schedule, Trainer
+from hibiki_lab.bench.measure import operations_per_step, time_steps
+from hibiki_lab.bench.random_model import ZERO_3B, random_model
+from hibiki_lab.training.initial_head import initial_head
+from hibiki_lab.training.losses import imitation_loss, translation_loss
+from hibiki_lab.training.parameters import Parameters, parameters_of
+from hibiki_lab.training.trainer import Schedule, Trainer
 from tests.engine.references import DATA
 
 mx = backend.mx
@@ -33,11 +33,10 @@ USUAL_FRAMES, MOST_FRAMES = 500, 1190
 
 def head():
     """One row's codebooks alone, sampled; then whole steps. The two heads take turns."""
-    backend.expect_rows(32)
     for quantization in (None, "4bit"):
         configs = {"depformer": ZERO_3B, "parallel": replace(ZERO_3B, has_parallel_head=True)}
         models = {name: random_model(quantization, config) for name, config in configs.items()}
-        timers = {name: codebook_timer(model.language_model) for name, model in models.items()}
+        timers = {name: codebook_timer(model) for name, model in models.items()}
         rounds = [{name: timer() for name, timer in timers.items()} for _ in range(100)]
         for name, model in models.items():
             codebooks = 1000 * statistics.median(each[name] for each in rounds)
@@ -50,19 +49,20 @@ def head():
             )
 
 
-def codebook_timer(model):
+def codebook_timer(loaded):
+    model, operations = loaded.language_model, loaded.operations
+
     @backend.compiled
-    def codebooks(hidden, text_token, previous, temperatures, draws):
-        sampler = Sampler(model.config.sampling, temperatures, draws)
-        return model.codebook_head(hidden, text_token, previous, sampler)
+    def codebooks(hidden, text_token, previous, draws):
+        sampler = Sampler(model.config.sampling, draws, operations)
+        return model.codebook_head(hidden, text_token, previous, sampler, operations)
 
     books = model.config.target_codebooks
     inputs = (
         mx.random.normal((1, model.config.temporal.dim), model.temporal.dtype),
-        mx.array([5], mx.uint32),
+        mx.array([5]),
         mx.zeros((1, books), mx.int32),
-        mx.full((1, 2), 0.8),
-        mx.random.uniform(shape=(1, 1 + books)),
+        mx.full((1 + books, 1, 2), 0.8),
     )
 
     def seconds():
@@ -85,7 +85,6 @@ def distill():
 
 
 def random_parameters(dtype):
-    backend.expect_rows(None)
     shapes = json.loads((DATA / "zero-3b/tensors.json").read_text())
     stored = {name: mx.random.normal(shape, dtype, scale=0.02) for name, shape in shapes.items()}
     return parameters_of(stored, ZERO_3B, dtype)
