@@ -8,10 +8,8 @@ serve: setup  ## The whole service on this machine. Flags go in ARGS: make serve
 demo: setup  ## Send a bundled clip through the service, on the digits model
 	HIBIKI_LOG_LEVEL=warning $(BIN)/python scripts/demo.py
 
-# One BLAS thread each, since the two processes already fill two cores. The tests start hundreds of
-# processes, which take three times as long to start where bytecode is not kept.
 test: setup-dev
-	OPENBLAS_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+	scripts/test $(BIN)/pytest $(ARGS)
 
 lint: setup-dev node_modules
 	$(BIN)/ruff check .

@@ -89,11 +89,11 @@ class Engine:
             active_memory_bytes=mx.get_active_memory(),
             cached_memory_bytes=mx.get_cache_memory(),
             peak_memory_bytes=mx.get_peak_memory(),
-            planned_memory_bytes=self._loop.batch.plan.most_bytes,
+            planned_memory_bytes=self._loop.plan.most_bytes,
         )
 
     def close(self) -> None:
-        """Stop after the current step. Unfinished requests get an `EngineError`."""
+        """Stop after the current step, and free the model. Open requests get an `EngineError`."""
         atexit.unregister(self.close)
         self._scheduler.close()
         self._thread.stop()

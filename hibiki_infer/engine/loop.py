@@ -1,5 +1,6 @@
 """One turn of the engine: admit rows, start Mimi, queue the next step, and read the step before."""
 
+import gc
 import logging
 import time
 from collections.abc import Callable
@@ -78,9 +79,13 @@ class EngineLoop:
             self._release()
 
     def shut_down(self) -> None:
+        """Gives the device's memory back, the weights' too, though callers still hold the loop."""
         self._rows.clear()
         self._release()
         self.runner.stop()
+        del self._model, self.batch, self._encoder, self._decoder
+        gc.collect()  # compiled functions and the model refer to each other
+        mx.clear_cache()
 
     def _advance(self) -> None:
         self.scheduler.wake.clear()
@@ -152,7 +157,7 @@ class EngineLoop:
 
     def _recover(self, error: Exception) -> None:
         """Starts every row again. Each replays its steps, so that no caller notices."""
-        plan = self.batch.plan
+        plan = self.plan
         if backend.is_out_of_memory(error) and plan.max_rows > 1:
             plan = plan.halved(self._config)
             self.live_capacity = min(self.live_capacity, max(plan.max_rows, FEWEST_LIVE_SESSIONS))
@@ -169,6 +174,7 @@ class EngineLoop:
         mx.clear_cache()
 
     def _follow(self, plan: Plan) -> None:
+        self.plan = plan
         self.batch = Batch(self._model.language_model, plan, self._model.operations)
         self.scheduler.max_rows, self.scheduler.pages = plan.max_rows, plan.pages
         self._pacer = Pacer(plan)
@@ -180,5 +186,5 @@ class EngineLoop:
         self._running.clear()
         self.live_rows = 0
         self.batch.release()
-        self._encoder.release(self.batch.plan)
-        self._decoder.release(self.batch.plan)
+        self._encoder.release(self.plan)
+        self._decoder.release(self.plan)

@@ -1,3 +1,4 @@
+import gc
 from dataclasses import replace
 from functools import partial
 
@@ -276,6 +277,15 @@ def test_closing_answers_unfinished_requests(own_engine):
     engine.close()
     with pytest.raises(EngineError, match="closed"):
         row.output()
+
+
+def test_closing_frees_the_weights_of_an_engine_that_is_still_held():
+    gc.collect()
+    before = mx.get_active_memory()
+    engine = Engine.load("digits")
+    assert engine.status().active_memory_bytes > before + 100e6
+    engine.close()
+    assert engine.status().active_memory_bytes < before + 1e6
 
 
 def test_a_piece_past_the_models_limit_is_refused(engine):
