@@ -1,7 +1,6 @@
 """Redis as hosts provide it: behind a name that fails over, with options and with ACL users."""
 
 import re
-import tempfile
 from contextlib import closing
 from pathlib import Path
 
@@ -14,7 +13,7 @@ from hibiki_jobs.store.durability import durability_problems
 from hibiki_jobs.store.jobs import JobStore
 from tests.faults.launcher import HELD
 from tests.jobs.helpers import claim_all, register, submit, success
-from tests.servers import ROOT, RedisServer, wait_for
+from tests.servers import ROOT, wait_for
 
 SCRIPTS = "".join(path.read_text() for path in Path(str(LUA)).rglob("*.lua"))
 COMMANDS = sorted(set(re.findall(r"\bcall\('([A-Z]+)'", SCRIPTS)))
@@ -30,41 +29,21 @@ def store_at(url):
     return closing(JobStore(Settings(redis_url=url, storage_url="file:///unused")))
 
 
-@pytest.fixture
-def pair(tmp_path):
-    """A primary, its replica, and a name for the primary. A link stands in for the DNS record."""
-    with tempfile.TemporaryDirectory() as folder:
-        name, *sockets = (Path(folder, each) for each in ("name", "old", "new"))
-        options = ("--repl-diskless-sync-delay", "0", "--unixsocket")
-        old, new = (RedisServer(tmp_path / path.name, *options, path) for path in sockets)
-        new.client.replicaof("127.0.0.1", old.port)
-        name.symlink_to("old")
-        yield old, new, name
-        old.kill()
-        new.kill()
-
-
-def test_every_process_follows_a_failover(cluster, pair):
-    old, new, name = pair
-    cluster.configure(redis_url=f"unix://{name}?db=1&health_check_interval=30", lease_seconds=5)
+def test_every_process_follows_a_failover(cluster, redis_pair):
+    cluster.configure(redis_url=redis_pair.url, lease_seconds=5)
     worker = cluster.start_worker()
     cluster.start_api()
     running = cluster.wait(cluster.submit(temperature=HELD), "processing")["id"]
     wait_for(lambda: worker.metric("hibiki_engine_rows") == 1)
-    written = old.client.info("replication")["master_repl_offset"]
-    wait_for(lambda: new.client.info("replication")["master_repl_offset"] >= max(written, 1))
 
-    # Demoted, and cut off from the new primary: it passes on nothing.
-    old.client.config_set("masterauth", "wrong")
-    old.client.replicaof("127.0.0.1", new.port)
+    redis_pair.demote()
     assert cluster.http.get("/readyz").status_code == 503
-    new.client.replicaof("no", "one")
-    name.unlink()
-    name.symlink_to("new")
+    redis_pair.promote()
 
     wait_for(lambda: cluster.http.get("/readyz").status_code == 200)
     # Celery's consumer and the API's subscription have moved too.
-    wait_for(lambda: {"brpop", "subscribe"} <= {each["cmd"] for each in new.client.client_list()})
+    clients = redis_pair.new.client.client_list
+    wait_for(lambda: {"brpop", "subscribe"} <= {each["cmd"] for each in clients()})
     cluster.gate.touch()
     assert cluster.wait(running, "succeeded")["attempts"] == 1
     cluster.wait(cluster.submit(), "succeeded")

@@ -82,6 +82,20 @@ def test_a_draining_worker_keeps_a_session_until_it_can_move_and_loses_no_word(s
     assert speaker.warnings == []
 
 
+def test_a_session_follows_a_failover_of_redis(start_service, redis_pair):
+    service = start_service(redis_url=redis_pair.url, live_patience_seconds=90)
+    service.start_workers()
+    with Speaker(service.start_api(live_timeout_seconds=3)) as speaker:
+        speak_into_a_piece(speaker)
+        redis_pair.demote()
+        assert speaker.until("session.warning")["warning"]["code"] == "gap"
+        speaker.say(say([4, 5]))
+        redis_pair.promote()
+        speaker.say(say([6]))
+
+        assert speaker.finish() == [1, 2, 4, 5, 6]
+
+
 def test_a_session_rides_out_a_restart_of_redis_but_not_the_end_of_the_last_worker(start_service):
     service = start_service(live_patience_seconds=90)
     (worker,) = service.start_workers()
