@@ -67,7 +67,10 @@ def rewritable(file: IO[bytes]) -> Iterator[IO[bytes]]:
 
 def open_muxer(file: IO[bytes], format: FileFormat) -> OutputContainer:
     """Opens a `rewritable` file for writing. Its index goes first, so that it plays as it loads."""
-    options = {"movflags": "+faststart"} if format in _INDEXED_AT_THE_END else {}
+    # By default, each packet is a write of its own: from a helper process, half the work.
+    options = {"flush_packets": "0"}
+    if format in _INDEXED_AT_THE_END:
+        options["movflags"] = "+faststart"
     return av.open(
         file,
         "w",
