@@ -20,7 +20,11 @@ FAILS_ON_REPLICA = "#!lua flags=allow-oom\nreturn 0"
 
 
 async def raise_after_failover(redis: Redis, seconds: float) -> None:
-    """Check every few seconds that the server is still the primary, which no subscriber is told."""
+    """Check every few seconds that the server is still the primary, which no subscriber is told.
+
+    `redis` must be a `single_connection_client`. The connection that it checks is then its oldest,
+    and cannot lead to a new primary while a subscription still leads to the old one.
+    """
     while True:
         async with asyncio.timeout(TIMEOUT_SECONDS):
             await redis.eval(FAILS_ON_REPLICA, 0)
@@ -67,7 +71,12 @@ class Watcher:
         while True:
             try:
                 async with (
-                    Redis.from_url(self._url, decode_responses=True, socket_timeout=None) as redis,
+                    Redis.from_url(
+                        self._url,
+                        single_connection_client=True,
+                        decode_responses=True,
+                        socket_timeout=None,
+                    ) as redis,
                     redis.pubsub() as pubsub,
                     asyncio.TaskGroup() as tasks,
                 ):

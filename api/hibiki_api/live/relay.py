@@ -162,6 +162,7 @@ class Relay:
                 async with (
                     Redis.from_url(
                         self._settings.redis_url.get_secret_value(),
+                        single_connection_client=True,
                         socket_timeout=timeout,
                         socket_connect_timeout=timeout,
                         retry=Retry(NoBackoff(), 0),

@@ -1,9 +1,10 @@
-"""The worker's two connections to Redis for live sessions: one listens, and one publishes."""
+"""Listens and publishes on Redis for a worker's live sessions."""
 
 import logging
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from threading import Event, Thread
 from typing import Any
 
@@ -41,12 +42,14 @@ class RedisLink:
         self._channel = channel_of(worker_id)
         self._on_message = on_message
         self._tried = Event()
-        self._redis = Redis.from_url(
+        self._connect = partial(
+            Redis.from_url,
             settings.redis_url.get_secret_value(),
             socket_timeout=TIMEOUT_SECONDS,
             socket_connect_timeout=TIMEOUT_SECONDS,
             retry=Retry(NoBackoff(), 0),
         )
+        self._publisher = self._connect()
 
     def start(self) -> None:
         """Returns once Redis has answered either way, so that the worker is heard when listed."""
@@ -55,7 +58,8 @@ class RedisLink:
 
     def publish(self, messages: Sequence[tuple[str, FromWorker]]) -> set[str]:
         """Sends each message to its channel. Returns the legs for which nobody was listening."""
-        pipeline = self._redis.pipeline(transaction=False)
+        redis = self._publisher  # held, since a client that is dropped closes its connections
+        pipeline = redis.pipeline(transaction=False)
         for channel, message in messages:
             pipeline.publish(channel, message.encode())
         try:
@@ -70,17 +74,18 @@ class RedisLink:
                 self._listen()
             except (RedisError, ValidationError) as error:
                 log.debug("listening for live sessions again: %s", type(error).__name__)
-            self._redis.connection_pool.disconnect(inuse_connections=False)
             self._tried.set()
             time.sleep(HEARTBEAT_SECONDS)
 
     def _listen(self) -> None:
         """Raises if the connection is dead, or leads to a replica: both would just seem quiet."""
-        with self._redis.pubsub() as pubsub:
+        # New clients each time: a connection made during a failover may lead to the old primary.
+        with self._connect(single_connection_client=True) as redis, redis.pubsub() as pubsub:
+            self._publisher = self._connect()
             pubsub.subscribe(self._channel)
             while received := pubsub.get_message(timeout=TIMEOUT_SECONDS):
                 self._tried.set()
-                self._redis.eval(FAILS_ON_REPLICA, 0)
+                redis.eval(FAILS_ON_REPLICA, 0)
                 self._pass_on(received)
                 next_check = time.monotonic() + _CHECK_SECONDS
                 while (seconds := next_check - time.monotonic()) > 0:
