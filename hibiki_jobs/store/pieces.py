@@ -49,9 +49,13 @@ class PieceStore:
         """
         return bool(self._run("keep_piece", id=job_id, token=token, name=name, key=key))
 
-    def offer(self, claim: Claim, name: str, source_key: str) -> None:
-        """Let any idle worker of the same model translate a piece. Safe to repeat."""
-        self._run("offer_piece", id=claim.job.id, token=claim.token, name=name, key=source_key)
+    def offer(self, claim: Claim, name: str, source_key: str, *, standby: bool = False) -> None:
+        """Let any idle worker of the same model translate a piece. Safe to repeat.
+
+        One on `standby` is offered only if the job is claimed again before the piece is stored.
+        """
+        piece = {"name": name, "key": source_key, "standby": standby}
+        self._run("offer_piece", id=claim.job.id, token=claim.token, **piece)
 
     def news(self, claim: Claim, names: Collection[str] | None = None) -> PieceNews:
         """Read where a job's pieces stand. With `names`, only those are looked for in storage."""

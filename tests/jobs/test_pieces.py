@@ -127,6 +127,25 @@ def test_pieces_outlive_their_worker_and_wait_for_one_that_can_use_them(
     assert not spread.pieces.keep(claim.job.id, spread.claim.token, "d", spread.reserve())
 
 
+@pytest.mark.parametrize("sweeper", ["new", "old"])
+def test_a_piece_on_standby_is_offered_only_if_its_worker_leaves_it_unfinished(
+    spread, store, redis_server, sweeper
+):
+    for name in ("a", "finished", "unfinished"):
+        spread.pieces.offer(spread.claim, name, spread.reserve(), standby=True)
+    needless = spread.keys[-3:-1]
+    assert spread.pieces.keep(spread.job.id, spread.claim.token, "finished", spread.reserve())
+    assert spread.garbage() == needless
+    assert [spread.take("helper").name, spread.take("helper")] == ["c", None]
+
+    if sweeper == "old":
+        OldRelease(redis_server.client).sweep_away("lead")
+    else:
+        store.fleet.leave("lead", crashed=True)
+    assert claim_all(store, register(store, "heir"))
+    assert [spread.take("helper").name, spread.take("helper")] == ["unfinished", None]
+
+
 def test_another_model_starts_afresh(spread, store):
     store.fleet.leave("helper")
     store.fleet.leave("lead")

@@ -48,6 +48,7 @@ if job.pieces_model and job.pieces_model ~= worker.model then
   drop_pieces(job.id)
   job.pieces_model, job.progress, job.progress_at_death = nil, 0, nil
 end
+offer_standbys(job)
 job.progress = job.progress or 0
 job.progress_at_claim = job.progress
 move(job, 'processing')

@@ -94,8 +94,12 @@ class FleetKeeper:
         elif name in self._shared_earlier:
             self._awaited[name] = end - start
         elif must or (not self._tools.idle_rows() and self.wants_piece()):
-            self._start_offering(order)
+            self._offering[name] = self._pool.submit(self._offer, order, standby=False)
+            self._wanted -= 1
             self._awaited[name] = end - start
+        elif self._awaited and len(self._offering) < self._max_rows + 2 * TRANSFERS:
+            # If this worker dies, the others need not wait for the recording to be cut again.
+            self._offering[name] = self._pool.submit(self._offer, order, standby=True)
         self.pieces_cut += 1
         return name in self._stored or name in self._awaited
 
@@ -128,13 +132,9 @@ class FleetKeeper:
                 "Redis no longer knows of a shared piece. The next attempt cuts it again."
             )
 
-    def _start_offering(self, order: PieceOrder) -> None:
-        self._offering[order.name] = self._pool.submit(self._offer, order)
-        self._wanted -= 1
-
-    def _offer(self, order: PieceOrder) -> None:
+    def _offer(self, order: PieceOrder, *, standby: bool) -> None:
         key = files.order_key(self._claim.job.id, order.name, self._claim.token)
-        offer = partial(self._pieces.offer, self._claim, order.name, key)
+        offer = partial(self._pieces.offer, self._claim, order.name, key, standby=standby)
         self._tools.upload(key, files.write_order(order), self._closed, then=offer)
 
     def _fetch(self, name: str) -> FinishedPiece:

@@ -2,7 +2,8 @@
 --
 --   pieced          hash: job that has pieces -> the model that makes them
 --   stored:JOB      hash: finished piece -> its object
---   shared:JOB      hash: piece left to other workers -> its source, its failures and its claim
+--   shared:JOB      hash: piece left to other workers -> its source, its failures and its claim;
+--                   or one that the job's worker is translating, on standby in case it stops
 --   offers:JOB      sorted set: shared piece that nobody has claimed -> when it was offered
 --   sharing:MODEL   sorted set: job with offers -> when one was last claimed
 --   helping:WORKER  hash: token -> the job and the piece that it claims
@@ -37,7 +38,7 @@ end
 
 local function put_on_offer(id, name, share)
   local model = call('HGET', key('pieced'), id)
-  share.worker, share.token = nil, nil
+  share.worker, share.token, share.standby = nil, nil, nil
   save_share(id, name, share)
   local is_suspect = share.failures >= FAILURES_OF_A_SUSPECT
   call('ZADD', key('offers', id), is_suspect and SUSPECT or share.offered_at, name)
@@ -77,6 +78,17 @@ local function return_piece(worker_id, token, failed)
   call('HDEL', key('helping', worker_id), token)
   if failed then share.failures = share.failures + 1 end
   put_on_offer(held.job, held.name, share)
+end
+
+-- Offer the pieces that the job's last worker left unfinished. Any of them may have killed it.
+local function offer_standbys(job)
+  for _, name in ipairs(call('HKEYS', key('shared', job.id))) do
+    local share = load_json(key('shared', job.id), name)
+    if share.standby then
+      share.failures = job.deaths
+      put_on_offer(job.id, name, share)
+    end
+  end
 end
 
 local function stop_helping(worker_id, model, failed)
