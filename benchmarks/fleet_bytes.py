@@ -11,7 +11,7 @@ import soundfile
 
 from benchmarks.service_rig import running_cluster
 from tests.cluster import Cluster
-from tests.servers import CLIPS
+from tests.servers import CLIPS, wait_for
 
 # Repeats of the clip in a recording, and how many such recordings to send.
 SHAPES = ((2, 4), (12, 1))
@@ -28,6 +28,7 @@ def measure(cluster: Cluster, recording: Path, count: int) -> None:
     bucket = cluster.storage_url.split("/")[2]
     earlier, before = cluster.objects(), redis_bytes(cluster)
     jobs = [cluster.wait(cluster.submit(recording), "succeeded") for _ in range(count)]
+    wait_for(lambda: not cluster.objects("pieces/"))
 
     stored: Counter[str] = Counter()
     for key in cluster.objects() - earlier:
