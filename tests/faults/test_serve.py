@@ -31,11 +31,12 @@ def alive(processes):
 
 @pytest.fixture
 def serve(spawn, tmp_path):
-    app, seen = App(free_port()), []
+    app, started, seen = App(free_port()), [], []
 
     def start(*flags, ready=True, within=()):
         place = ["--port", app.port, "--data-dir", tmp_path / "my data"]
         process = spawn(*within, HIBIKI, "serve", "--model", "digits", *place, *flags)
+        started.append(process)
         if ready:
             wait_for(lambda: "Ready at" in process.output or not process.running)
             process.children = psutil.Process(process.popen.pid).children()
@@ -44,8 +45,14 @@ def serve(spawn, tmp_path):
 
     start.app = app
     yield start
-    for process in alive(seen):
+    for process in started:
+        # It may have restarted some of its children since.
+        if process.running:
+            seen.extend(psutil.Process(process.popen.pid).children())
         process.kill()
+    for process in alive(seen):
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
 
 
 def child(serve_process, word):
