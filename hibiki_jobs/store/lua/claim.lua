@@ -47,8 +47,9 @@ if job.pieces_model and job.pieces_model ~= worker.model then
   -- A translation is one model's work.
   drop_pieces(job.id)
   job.pieces_model, job.progress, job.progress_at_death = nil, 0, nil
+elseif job.pieces_model then
+  offer_standbys(job)
 end
-offer_standbys(job)
 job.progress = job.progress or 0
 job.progress_at_claim = job.progress
 move(job, 'processing')
