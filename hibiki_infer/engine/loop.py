@@ -84,7 +84,7 @@ class EngineLoop:
         self._release()
         self.runner.stop()
         del self._model, self.batch, self._encoder, self._decoder
-        gc.collect()  # compiled functions and the model refer to each other
+        gc.collect()  # the batch, which holds the model, refers to itself through its steps
         mx.clear_cache()
 
     def _advance(self) -> None:

@@ -67,7 +67,7 @@ def rewritable(file: IO[bytes]) -> Iterator[IO[bytes]]:
 
 def open_muxer(file: IO[bytes], format: FileFormat) -> OutputContainer:
     """Opens a `rewritable` file for writing. Its index goes first, so that it plays as it loads."""
-    # By default, each packet is a write of its own: from a helper process, half the work.
+    # FFmpeg would write each packet by itself, and from a helper each write is a round trip.
     options = {"flush_packets": "0"}
     if format in _INDEXED_AT_THE_END:
         options["movflags"] = "+faststart"
